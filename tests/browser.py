@@ -7,6 +7,8 @@ import subprocess
 import threading
 from contextlib import contextmanager
 
+from tests.helpers import missing
+
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 CHROMIUM = next(filter(None, map(shutil.which, _NAMES)), None) if os.name == "posix" else None
 
@@ -68,10 +70,11 @@ class Page:
 @contextmanager
 def browser(profile):
     # Chromium will not start as root with its sandbox on.
+    program = CHROMIUM or missing("Chromium or Chrome")
     flags = [*_FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
     on_descriptors_3_and_4 = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*on_descriptors_3_and_4, CHROMIUM, *flags], **pipes) as process:
+    with subprocess.Popen([*on_descriptors_3_and_4, program, *flags], **pipes) as process:
         watchdog = threading.Timer(_PATIENCE_SECONDS, process.kill)
         watchdog.start()
         try:

@@ -5,10 +5,8 @@ import re
 import shutil
 import subprocess
 
-import pytest
-
 from fixtures.net import Net
-from tests.helpers import ROOT
+from tests.helpers import ROOT, tool
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4096\n"
 
@@ -53,10 +51,6 @@ def write(path, content):
     content = content.bytes() if isinstance(content, Net) else content
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on PATH; .ci/run installs it")
 
 
 def run(*command, cwd, env=None, code=0):

@@ -283,7 +283,13 @@ def nan_block_scale(net):
     net["scales"].data[3, 1] = np.nan
 
 
-@fault("invalid-block-scale", blockwise, "above 0", "xnnpack refuses", "warning")
+def pruned_block():
+    net = blockwise()
+    net["layer/weights"].data[3, 32:] = 0
+    return net
+
+
+@fault("invalid-block-scale", pruned_block, "above 0", "litert ok, xnnpack ok", "warning")
 def zero_block_scale(net):
     net["scales"].data[3, 1] = 0
 

@@ -1,9 +1,13 @@
 """What most tests need: lint a built model, or run the real command."""
 
 import os
+import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+
+import pytest
 
 import qlint
 
@@ -32,3 +36,19 @@ def command(*arguments, cwd, env=None, **more):
         env={**clean, "PYTHONPATH": str(ROOT), **(env or {})},
         **{"capture_output": True, "text": True, "timeout": 120, **more},
     )
+
+
+def missing(tool):
+    """Skip the test, or in a run that must have every tool, fail it."""
+    if os.environ.get("QLINT_TESTS_NEED_ALL_TOOLS"):
+        pytest.fail(f"{tool} is missing")
+    pytest.skip(f"{tool} is missing", allow_module_level=True)
+
+
+def tool(name):
+    return shutil.which(name) or missing(name)
+
+
+def need_package(name):
+    if not find_spec(name):
+        missing(name)

@@ -6,14 +6,13 @@ import pickle
 import subprocess
 import sys
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 
 from qlint.dtypes import INTEGER_RANGE
+from tests.helpers import missing, need_package
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
 
@@ -51,8 +50,9 @@ def random_inputs(model, seed=0):
 
 
 def run(runtime, model, inputs=None):
-    if not find_spec(PACKAGES[runtime]) or not hasattr(os, "fork"):
-        pytest.skip(f"{PACKAGES[runtime]} cannot run on this platform")
+    need_package(PACKAGES[runtime])
+    if not hasattr(os, "fork"):
+        missing("os.fork")
     worker = _worker(runtime)
     inputs = random_inputs(model) if inputs is None else inputs
     pickle.dump((model.bytes(), inputs, len(model.main.outputs)), worker.stdin)

@@ -18,10 +18,9 @@ from tests.ci_helpers import (
     healthy,
     per_tensor,
     run,
-    tool,
     write,
 )
-from tests.helpers import ROOT
+from tests.helpers import ROOT, tool
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 STEPS = ACTION["runs"]["steps"]

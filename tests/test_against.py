@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -16,7 +15,7 @@ from fixtures.net import Net
 from qlint.config.file import SettingsFile
 from qlint.config.settings import Config
 from qlint.run import Run, in_process
-from tests.helpers import ROOT, SAMPLES, command, lint
+from tests.helpers import ROOT, SAMPLES, command, lint, tool
 
 
 def network(names="abc", per_tensor="", seed=0, **options):
@@ -300,14 +299,13 @@ def pull_request_recipes():
     return [block for block in re.findall(r"```sh\n(.*?)```", page, re.S) if "origin/main" in block]
 
 
-@pytest.mark.skipif(not (shutil.which("git") and shutil.which("bash")), reason="needs git and bash")
 @pytest.mark.parametrize("recipe", pull_request_recipes(), ids=["file", "pipe", "folder"])
 def test_the_documented_recipes_compare_with_the_base_branch(tmp_path, recipe):
     def shell(script):
         prelude = f'qlint() {{ "{sys.executable}" -m qlint "$@"; }}\n'
         env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
         return subprocess.run(
-            ["bash", "-ec", prelude + script],
+            [tool("bash"), "-ec", prelude + script],
             cwd=tmp_path,
             env=env | {"PYTHONPATH": str(ROOT), "GIT_CONFIG_GLOBAL": os.devnull},
             capture_output=True,

@@ -28,7 +28,9 @@ def folder(tmp_path):
 
 def start(*arguments, cwd, prelude="", **streams):
     """Start the command without waiting for it, after running some code in its process."""
-    script = f"{prelude}\nfrom qlint.__main__ import main; main()"
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{interruptible}\n{prelude}\nfrom qlint.__main__ import main; main()"
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, arguments)],
         cwd=cwd,

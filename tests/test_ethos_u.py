@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -11,11 +12,13 @@ from fixtures.builder import Tensor
 from fixtures.net import Net
 from qlint.targets import find_target
 from tests import vela
+from tests.helpers import need_package
 from tests.sketches import RECIPES, Sketch, slid
 from tests.specimens import placed, without_options
 from tests.vela import U55, U65, U85
 
-regor = pytest.importorskip("ethosu.regor")
+need_package("ethosu")
+regor = import_module("ethosu.regor")
 
 IMAGE = 1, 8, 8, 4
 

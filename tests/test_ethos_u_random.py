@@ -8,11 +8,12 @@ import pytest
 
 from qlint.targets import find_target
 from tests import vela
+from tests.helpers import need_package
 from tests.sketches import NARROW, RECIPES, damage, disturb, random_model
 from tests.specimens import placed
 from tests.vela import U55, U65, U85
 
-pytest.importorskip("ethosu.regor")
+need_package("ethosu")
 
 
 def assert_agreement(model, accelerator):

@@ -2,11 +2,9 @@
 
 import re
 
-import pytest
-
 import qlint
 from fixtures.net import Net
-from tests.browser import CHROMIUM, browser
+from tests.browser import browser
 from tests.helpers import SAMPLES, command
 
 PER_TENSOR = SAMPLES / "mobilenet_int8_pertensor.tflite"
@@ -70,7 +68,6 @@ def test_ignored_findings_leave_the_plots_and_the_table(tmp_path):
     assert run.stdout.count("<rect") == len(re.findall('<tr id=.* class="error"', run.stdout)) == 1
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="no Chromium or Chrome on PATH")
 def test_the_page_works_in_a_browser(tmp_path):
     net = Net().conv(MARKUP)
     for number in range(1100):

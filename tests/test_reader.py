@@ -18,7 +18,7 @@ from qlint.errors import ModelError
 from qlint.reader import files
 from qlint.reader.decode import read_model
 from qlint.reader.schemas import CIRCLE, TFLITE
-from tests.helpers import SAMPLES
+from tests.helpers import SAMPLES, need_package
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -31,7 +31,8 @@ def bindings(name):
     if name in CIRCLE_VERSIONS:
         package = importlib.import_module(f"circle_schema.{name}.circle")
         return lambda kind: getattr(getattr(package, kind, None), kind, None)
-    module = pytest.importorskip(name)
+    need_package(name.partition(".")[0])
+    module = importlib.import_module(name)
     return lambda kind: getattr(module, kind, None)
 
 

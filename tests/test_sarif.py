@@ -14,8 +14,8 @@ from fixtures.containers import c_array, zip_bundle
 from qlint.emit import sarif
 from qlint.findings import Finding, ModelReport, Report, Site
 from qlint.rules import all_rules
-from tests.ci_helpers import LFS_POINTER, commit_all, git, healthy, per_tensor, run, tool, write
-from tests.helpers import ROOT, SAMPLES, command
+from tests.ci_helpers import LFS_POINTER, commit_all, git, healthy, per_tensor, run, write
+from tests.helpers import ROOT, SAMPLES, command, tool
 
 SITE = Site(0, 1, "CONV_2D", 2, "conv/weights", "conv", "1 scale", "4 scales")
 

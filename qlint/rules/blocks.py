@@ -93,7 +93,7 @@ def invalid_block_scale(visit: Visit) -> Iterator[Problem]:
     """A block's scale is NaN, infinite, zero or negative.
 
     NaN and infinity spread to the layer's output. A scale of 0, which a small one becomes in
-    float16, is a warning: LiteRT's own kernels run it rightly, and XNNPACK refuses it.
+    float16, is a warning: the block's weights are lost, and before LiteRT 2.5.1 XNNPACK refuses it.
 
     Fix: quantize again, keeping block scales from 6.1e-05 to 65504, the normal range of float16.
     """
