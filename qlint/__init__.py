@@ -7,19 +7,20 @@ assert report.ok, qlint.render(report)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from qlint.about import VERSION as __version__
-from qlint.errors import UsageError
+from qlint.support.errors import UsageError
+from qlint.support.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from qlint.api import lint, render
-    from qlint.findings import Finding, ModelReport, Report, Site, TargetReport
+    from qlint.report.findings import Finding, ModelReport, Report, Site, TargetReport
 else:
 
     def __getattr__(name: str) -> object:
         # Late, so that the command can configure NumPy before anything imports it.
         if name not in __all__:
             raise AttributeError(f"module 'qlint' has no attribute {name!r}")
-        return getattr(import_module("qlint.api" if name.islower() else "qlint.findings"), name)
+        module = "qlint.api" if name.islower() else "qlint.report.findings"
+        return getattr(import_module(module), name)
 
 
 __all__ = [

@@ -8,9 +8,9 @@ from qlint.config.settings import Config
 from qlint.config.values import path, report_format
 from qlint.emit import Style
 from qlint.emit import render as render_styled
-from qlint.errors import UsageError
-from qlint.findings import Report
-from qlint.run import OLD_BYTES_PATH, Run, Source
+from qlint.report.findings import Report
+from qlint.runner.run import OLD_BYTES_PATH, Run, Source
+from qlint.support.errors import UsageError
 
 Path = str | os.PathLike[str]
 Model = Path | bytes | bytearray | memoryview

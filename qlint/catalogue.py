@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from textwrap import TextWrapper
 
-from qlint.errors import UsageError, unknown
-from qlint.findings import RuleInfo
-from qlint.rule import FAMILIES
+from qlint.report.findings import RuleInfo
 from qlint.rules import all_rules, selected_by
+from qlint.rules.framework.rule import FAMILIES
+from qlint.support.errors import UsageError, unknown
+from qlint.support.textfiles import write_text
 from qlint.targets import all_targets, find_target
-from qlint.targets.constraints import Outcome
-from qlint.targets.remedies import Remedy
-from qlint.targets.target import INSIDE_PROGRAM, OTHER_ACCELERATOR, Target
-from qlint.textfiles import write_text
+from qlint.targets.framework.constraints import Outcome
+from qlint.targets.framework.remedies import Remedy
+from qlint.targets.framework.target import INSIDE_PROGRAM, OTHER_ACCELERATOR, Target
 
 
 def _wrap(text: str, first: str = "") -> str:

@@ -1,4 +1,4 @@
-"""What changed since an old model. `qlint.compare` fills these in."""
+"""What changed since an old model. `qlint.review.compare` fills these in."""
 
 from typing import Literal, NamedTuple
 

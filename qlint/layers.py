@@ -1,4 +1,4 @@
-"""The per-layer summary's values. `qlint.summary` fills them in; docs/review.md describes them."""
+"""The per-layer summary's values. docs/review.md describes them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -11,7 +11,7 @@ import numpy as np
 
 from fixtures.builder import Details, Signature
 from fixtures.net import Net
-from qlint.wording import number
+from qlint.support.wording import number
 
 
 class Fault(NamedTuple):

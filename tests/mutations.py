@@ -7,10 +7,10 @@ import numpy as np
 import qlint
 from fixtures.builder import Details, Signature
 from fixtures.writer import stored_bytes
-from qlint.dtypes import BITS
 from qlint.emit import FORMATS
-from qlint.ops import ROWS
-from qlint.reader.schemas import TFLITE
+from qlint.ir.dtypes import BITS
+from qlint.ir.ops import ROWS
+from qlint.reader.model.schemas import TFLITE
 from qlint.targets import all_targets
 from tests.faults import FAULTS
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlint.dtypes import INTEGER_RANGE
+from qlint.ir.dtypes import INTEGER_RANGE
 from tests.helpers import missing, need_package
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}

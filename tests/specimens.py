@@ -7,12 +7,12 @@ import tflite
 
 from fixtures.builder import Model
 from fixtures.net import Net
-from qlint.graph import Graph
-from qlint.ops import COMPARISONS, FIXED_OUTPUTS, LAYERS
-from qlint.policy import Policy
-from qlint.reader.decode import read_model
+from qlint.analysis.policy import Policy
+from qlint.ir.graph import Graph
+from qlint.ir.ops import COMPARISONS, FIXED_OUTPUTS, LAYERS
+from qlint.reader.model.decode import read_model
 from qlint.targets import find_target
-from qlint.targets.constraints import Outcome
+from qlint.targets.framework.constraints import Outcome
 from tests.runtimes import run
 
 SHAPE = (1, 4, 4, 4)

@@ -14,7 +14,7 @@ import qlint
 from fixtures.net import Net
 from qlint.config.file import SettingsFile
 from qlint.config.settings import Config
-from qlint.run import Run, in_process
+from qlint.runner.run import Run, in_process
 from tests.helpers import ROOT, SAMPLES, command, lint, tool
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from fixtures.containers import c_array, c_strings, c_values, mutations
 from fixtures.net import Net
-from qlint.errors import ModelError
-from qlint.reader import c_values as parser
-from qlint.reader.containers import NoModelError, members
+from qlint.reader.containers import c_values as parser
+from qlint.reader.containers.search import NoModelError, members
+from qlint.support.errors import ModelError
 from tests.helpers import command
 
 DATA = b"\x1c\0\0\0TFL3" + bytes(range(256)) + b"\\x41" * 2

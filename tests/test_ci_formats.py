@@ -11,7 +11,7 @@ import yaml
 
 import qlint
 from fixtures.containers import c_array, zip_bundle
-from qlint.findings import Finding, ModelReport, Report, RuleInfo, Site
+from qlint.report.findings import Finding, ModelReport, Report, RuleInfo, Site
 from tests.ci_helpers import LFS_POINTER, examples, healthy, per_tensor, run, write
 from tests.helpers import ROOT, command
 

@@ -267,7 +267,7 @@ def test_workers_give_the_same_report_in_the_same_order(folder):
 
 
 SHRINK = """
-import os, qlint.check as check
+import os, qlint.runner.file as check
 read = check.read_model
 def read_after_shrinking(*arguments):
     os.truncate("big.tflite", 0)

@@ -13,8 +13,8 @@ import pytest
 import qlint
 from fixtures.containers import litertlm, litertlm_header, mutations, zip_bundle
 from fixtures.net import Net
-from qlint.errors import ModelError
-from qlint.reader.containers import NoModelError, members
+from qlint.reader.containers.search import NoModelError, members
+from qlint.support.errors import ModelError
 from tests.helpers import ROOT, command
 
 MODEL = Net((1, 4)).dense("a").bytes()
@@ -56,9 +56,9 @@ def test_a_plain_model_loads_no_container_code(tmp_path):
     script = "import sys, qlint; qlint.lint(sys.argv[1], config=False); print(*sys.modules)"
     arguments = [sys.executable, "-c", script, tmp_path]
     loaded = set(subprocess.check_output(arguments, cwd=ROOT, text=True).split())
-    assert "qlint.reader.decode" in loaded
+    assert "qlint.reader.model.decode" in loaded
     late = ("unpack", "bundles", "zips", "litertlm", "c_arrays", "c_values", "foreign")
-    assert loaded.isdisjoint(f"qlint.reader.{name}" for name in late)
+    assert [name for name in loaded if name.startswith("qlint.") and name.endswith(late)] == []
 
 
 @METHODS

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import qlint
-from qlint.discovery import search
+from qlint.runner.discovery import search
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 

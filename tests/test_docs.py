@@ -12,8 +12,8 @@ import typer
 
 import qlint
 from fixtures.net import Net
-from qlint import limits
 from qlint.cli.command import app
+from qlint.reader import limits
 from tests.helpers import ROOT, SAMPLES, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

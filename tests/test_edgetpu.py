@@ -5,7 +5,7 @@ import pytest
 
 from fixtures.net import Net
 from qlint.targets import find_target
-from qlint.targets.constraints import Outcome
+from qlint.targets.framework.constraints import Outcome
 from tests.helpers import lint
 from tests.specimens import SHAPE, changed, codes, placed, single, specimen
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qlint.dtypes import INTEGER_RANGE
+from qlint.ir.dtypes import INTEGER_RANGE
 from tests.faults import FAULTS
 from tests.helpers import lint
 from tests.runtimes import random_inputs, run

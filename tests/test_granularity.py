@@ -5,8 +5,8 @@ import pytest
 
 from fixtures.builder import Model
 from fixtures.net import Net
-from qlint.granularity.readings import ONE_OPERATORS
-from qlint.ops import ROWS, Trait
+from qlint.analysis.granularity.readings import ONE_OPERATORS
+from qlint.ir.ops import ROWS, Trait
 from tests.faults import blockwise, lstm, matmul, prelu, repeat_scale, weight_only
 from tests.helpers import found, lint
 

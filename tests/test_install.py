@@ -7,8 +7,8 @@ import sys
 import venv
 import zipfile
 
-from qlint.about import VERSION
 from qlint.emit import FORMATS
+from qlint.support.version import VERSION
 from tests.ci_helpers import commit_all, copy_project, run
 from tests.helpers import ROOT, SAMPLES
 

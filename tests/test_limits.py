@@ -10,11 +10,11 @@ import pytest
 from fixtures.builder import Model
 from fixtures.containers import c_array, table_writer, zip_bundle
 from fixtures.net import Net
-from qlint import limits
-from qlint.errors import ModelError
-from qlint.reader.containers import members
-from qlint.reader.decode import read_model
+from qlint.reader import limits
+from qlint.reader.containers.search import members
 from qlint.reader.files import load
+from qlint.reader.model.decode import read_model
+from qlint.support.errors import ModelError
 from tests.test_containers import SIZE, relisted, unpacked
 
 MODEL = Net((1, 4)).dense("fc").bytes()

@@ -5,64 +5,71 @@ import re
 
 import pytest
 
-from qlint import catalogue, wording
-from qlint.ops import ROWS
-from qlint.reader.schemas import TFLITE
+from qlint import catalogue
+from qlint.ir.ops import ROWS
+from qlint.reader.model.schemas import TFLITE
 from qlint.rules import all_rules
+from qlint.support import wording
 from tests.faults import FAULTS
 from tests.helpers import ROOT
 
-# A module may import from its own package, and from the lines below its own.
+# A part may import from the parts on the lines below its own.
 ORDER = """
 __main__
 cli
 catalogue
 __init__
 api
-run
-previous baseline ignores discovery
-check
-engine
-compare summary
-matching
+runner
+review
 config
 emit
 rules
-rule
-visit
-targets peaks
-granularity scheme measures biases
-graph reader
-findings repository
-ops layers changes policy tensors
-model ragged limits textfiles patterns
-dtypes wording errors about memo
+targets
+analysis
+reader
+report
+layers changes
+ir
+support
 """
 RANK = {name: rank for rank, line in enumerate(ORDER.split("\n")) for name in line.split()}
 ONLY_USERS = {"typer": {"cli"}, "tflite": {"reader"}, "flatbuffers": {"reader"}, "jinja2": {"emit"}}
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in (ROOT / "qlint").rglob("*.py")
+}
 
 
-def imports():
-    """Every import anywhere in the source, late ones too, as (file, its part, module)."""
-    for file in (ROOT / "qlint").rglob("*.py"):
-        part = file.relative_to(ROOT / "qlint").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((file, part, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((file, part, f"{node.module}.{alias.name}") for alias in node.names)
+def imports_of(module):
+    """Every module that it imports: late, and for type checking, too."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            named = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in named)
+
+
+def part_of(module):
+    return [*module.split("."), "__init__"][1]
 
 
 def test_imports_run_one_way():
     wrong = []
-    for file, part, module in imports():
-        package, _, rest = module.partition(".")
-        imported = rest.partition(".")[0]
-        upwards = package == "qlint" and imported != part and RANK[imported] <= RANK[part]
-        between_rules = part == imported == "rules"
-        if upwards or between_rules or part not in ONLY_USERS.get(package, {part}):
-            wrong.append(f"{file.name} imports {module}")
+    for module in FILES:
+        part = part_of(module)
+        for imported in imports_of(module):
+            package = imported.partition(".")[0]
+            upwards = package == "qlint" and RANK[part_of(imported)] < RANK[part]
+            if upwards or part not in ONLY_USERS.get(package, {part}):
+                wrong.append(f"{module} imports {imported}")
     assert wrong == []
+
+
+def test_the_package_root_has_only_what_the_manual_names():
+    names = {file.stem for file in (ROOT / "qlint").glob("*.py")}
+    assert names == {"__init__", "__main__", "api", "catalogue", "changes", "layers"}
 
 
 def test_the_catalogue_is_current():

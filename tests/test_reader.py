@@ -13,11 +13,11 @@ import pytest
 from fixtures.builder import Details, Model, Signature
 from fixtures.containers import mutations, zip_bundle
 from fixtures.net import Net
-from qlint.dtypes import INTEGER_RANGE
-from qlint.errors import ModelError
+from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.reader import files
-from qlint.reader.decode import read_model
-from qlint.reader.schemas import CIRCLE, TFLITE
+from qlint.reader.model.decode import read_model
+from qlint.reader.model.schemas import CIRCLE, TFLITE
+from qlint.support.errors import ModelError
 from tests.helpers import SAMPLES, need_package
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

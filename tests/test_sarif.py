@@ -12,7 +12,7 @@ import pytest
 import qlint
 from fixtures.containers import c_array, zip_bundle
 from qlint.emit import sarif
-from qlint.findings import Finding, ModelReport, Report, Site
+from qlint.report.findings import Finding, ModelReport, Report, Site
 from qlint.rules import all_rules
 from tests.ci_helpers import LFS_POINTER, commit_all, git, healthy, per_tensor, run, write
 from tests.helpers import ROOT, SAMPLES, command, tool

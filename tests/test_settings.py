@@ -6,7 +6,7 @@ import pytest
 
 import qlint
 from fixtures.net import Net
-from qlint.patterns import matches
+from qlint.support.patterns import matches
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from fixtures.net import Net
-from qlint.targets.constraints import Outcome
+from qlint.targets.framework.constraints import Outcome
 from tests.helpers import lint
 from tests.specimens import SHAPE, codes, placed, single, specimen
 

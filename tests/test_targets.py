@@ -8,14 +8,14 @@ import pytest
 
 import qlint
 from fixtures.net import Net
+from qlint.analysis.policy import Policy
 from qlint.catalogue import target_page
-from qlint.graph import Graph
-from qlint.policy import Policy
-from qlint.reader.decode import read_model
+from qlint.ir.graph import Graph
+from qlint.reader.model.decode import read_model
 from qlint.targets import find_target
-from qlint.targets.constraints import AllOf, AnyOf, Outcome, When, one_of, typed, within
-from qlint.targets.target import Target
-from qlint.targets.verdict import summarize
+from qlint.targets.framework.constraints import AllOf, AnyOf, Outcome, When, one_of, typed, within
+from qlint.targets.framework.target import Target
+from qlint.targets.framework.verdict import summarize
 from tests.helpers import ROOT, found, lint
 from tests.specimens import changed, custom, layer, single, specimen
 

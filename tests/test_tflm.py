@@ -9,7 +9,7 @@ import pytest
 from fixtures.builder import Details
 from fixtures.net import Net
 from qlint.targets import find_target
-from qlint.targets.constraints import Outcome
+from qlint.targets.framework.constraints import Outcome
 from tests.helpers import lint
 from tests.runtimes import random_inputs, run
 from tests.specimens import (

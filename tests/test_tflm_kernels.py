@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
-from qlint.ops import LAYERS
-from qlint.reader.schemas import TFLITE
+from qlint.ir.ops import LAYERS
+from qlint.reader.model.schemas import TFLITE
 from qlint.targets import find_target
 from qlint.targets.tflm.loading import SHIPPED_CUSTOM
 from tests.runtimes import run

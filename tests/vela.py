@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fixtures.builder import Model
-from qlint.model import ABSENT, Operator, Tensor
-from qlint.reader.decode import read_model
-from qlint.targets.target import Placement
+from qlint.ir.model import ABSENT, Operator, Tensor
+from qlint.reader.model.decode import read_model
+from qlint.targets.framework.target import Placement
 
 U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
 

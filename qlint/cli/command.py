@@ -6,19 +6,19 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from qlint.about import VERSION
+from qlint.analysis.scheme import SCHEMES
 from qlint.api import settings_file
-from qlint.check import Job
 from qlint.cli.outputs import Outputs, complain, say
 from qlint.cli.progress import with_progress
 from qlint.cli.workers import execute
 from qlint.config import keys
 from qlint.config.settings import Config
 from qlint.emit import FORMATS
-from qlint.errors import UsageError
-from qlint.findings import ModelReport
-from qlint.run import Run
-from qlint.scheme import SCHEMES
+from qlint.report.findings import ModelReport
+from qlint.runner.file import Job
+from qlint.runner.run import Run
+from qlint.support.errors import UsageError
+from qlint.support.version import VERSION
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

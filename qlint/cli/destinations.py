@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from qlint.errors import UsageError
 from qlint.reader import suffixes
-from qlint.reader.bundles import is_bundle
-from qlint.reader.schemas import schema_of
-from qlint.textfiles import is_stream
+from qlint.reader.containers.bundles import is_bundle
+from qlint.reader.model.schemas import schema_of
+from qlint.support.errors import UsageError
+from qlint.support.textfiles import is_stream
 
 _BASELINE = rb'(\xef\xbb\xbf)?\s*\{\s*"qlint-baseline"'
 

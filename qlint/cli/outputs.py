@@ -5,13 +5,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from qlint.check import Job
 from qlint.config.settings import Config
 from qlint.emit import Style, render
-from qlint.errors import UsageError
-from qlint.findings import Report
-from qlint.textfiles import write_text
-from qlint.wording import inert, printable
+from qlint.report.findings import Report
+from qlint.runner.file import Job
+from qlint.support.errors import UsageError
+from qlint.support.textfiles import write_text
+from qlint.support.wording import inert, printable
 
 _STDOUT = ("-", "/dev/stdout")
 

@@ -10,9 +10,9 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from qlint.check import Job, check_file
-from qlint.findings import ModelReport
 from qlint.reader.files import MAPPED_FROM_BYTES
+from qlint.report.findings import ModelReport
+from qlint.runner.file import Job, check_file
 
 _JOBS_PER_WORKER = 8  # for fewer, a fork costs more than it saves
 _MOST_WORKERS = 8

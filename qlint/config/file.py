@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from qlint.config import keys, values
 from qlint.config.keys import Values, blaming
-from qlint.errors import UsageError
-from qlint.textfiles import read_text
+from qlint.support.errors import UsageError
+from qlint.support.textfiles import read_text
 
 # Another project's pyproject.toml is not parsed: that takes time, and its mistakes are not ours.
 _MAY_HAVE_SECTION = r"""(?im)^[\s\["']*tool[\s"']*(\.[\s"']*qlint|\]|=)"""

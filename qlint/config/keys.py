@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from qlint.config import values
-from qlint.errors import UsageError, unknown
+from qlint.support.errors import UsageError, unknown
 
 Parsers = Mapping[str, Callable[[Any], Any]]
 Values = dict[str, Any]  # checked settings from one source

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from qlint.analysis.policy import OneConfig, OneLayer
 from qlint.config import values
 from qlint.config.keys import blaming
-from qlint.errors import UsageError
-from qlint.policy import OneConfig, OneLayer
-from qlint.textfiles import read_json
+from qlint.support.errors import UsageError
+from qlint.support.textfiles import read_json
 
 _dtype = values.choice("dtype", ("uint8", "int16"), {})
 _granularity = values.choice("granularity", ("layer", "channel"), {})

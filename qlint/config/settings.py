@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from qlint import patterns
+from qlint.analysis.policy import OneConfig, Policy
 from qlint.config import keys
 from qlint.config.file import SettingsFile
 from qlint.config.keys import Values
 from qlint.config.values import GENERAL
-from qlint.errors import UsageError
-from qlint.findings import Level
-from qlint.policy import OneConfig, Policy
+from qlint.report.findings import Level
 from qlint.rules import all_rules
+from qlint.support import patterns
+from qlint.support.errors import UsageError
 
 
 class Settings(NamedTuple):

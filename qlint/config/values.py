@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from qlint.analysis.scheme import SCHEMES
 from qlint.emit import FORMATS
-from qlint.errors import UsageError, unknown
-from qlint.findings import LEVELS
-from qlint.ops import ROWS
+from qlint.ir.ops import ROWS
+from qlint.report.findings import LEVELS
 from qlint.rules import selected_by
-from qlint.scheme import SCHEMES
+from qlint.support.errors import UsageError, unknown
 from qlint.targets import find_target
 
 GENERAL = "default"  # the key of the granularity for all operator types

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from qlint.findings import Report
+from qlint.report.findings import Report
 
 FORMATS = ("text", "json", "sarif", "github", "gitlab", "junit", "markdown", "html")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qlint.emit.tables import site_table
-from qlint.findings import LEVELS, Finding, ModelReport, Report, RuleInfo
-from qlint.repository import Repository
-from qlint.wording import printable
+from qlint.report.findings import LEVELS, Finding, ModelReport, Report, RuleInfo
+from qlint.support.repository import Repository
+from qlint.support.wording import printable
 
 SITES_SHOWN = 5
 _LONGEST = 400  # a custom operator's code or a member's name can have any length

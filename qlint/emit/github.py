@@ -2,8 +2,8 @@
 
 from qlint.emit import Style
 from qlint.emit.alerts import Alert, worst_first
-from qlint.findings import Report
-from qlint.wording import printable
+from qlint.report.findings import Report
+from qlint.support.wording import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

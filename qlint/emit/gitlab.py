@@ -5,7 +5,7 @@ from typing import Any
 
 from qlint.emit import Style
 from qlint.emit.alerts import Alert, worst_first
-from qlint.findings import Report
+from qlint.report.findings import Report
 
 _SEVERITIES = {"error": "major", "warning": "minor", "note": "info"}
 

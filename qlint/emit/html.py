@@ -10,12 +10,12 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from qlint.about import VERSION
 from qlint.emit import Style, plots
 from qlint.emit.review import change_table, comparison_summary, layer_table
 from qlint.emit.tables import site_table, summary_table
-from qlint.findings import LEVELS, Finding, ModelReport, Report
-from qlint.wording import printable
+from qlint.report.findings import LEVELS, Finding, ModelReport, Report
+from qlint.support.version import VERSION
+from qlint.support.wording import printable
 
 _PAGE = Path(__file__).with_name("page")
 _SITES_SHOWN = 4

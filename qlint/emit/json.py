@@ -6,13 +6,13 @@ import json
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from qlint.about import VERSION
 from qlint.emit import Style
-from qlint.findings import Finding, ModelReport, Report, Site, TargetReport
+from qlint.report.findings import Finding, ModelReport, Report, Site, TargetReport
+from qlint.support.version import VERSION
 
 if TYPE_CHECKING:
-    from qlint.findings import Comparison
     from qlint.layers import Layer
+    from qlint.report.findings import Comparison
 
 SCHEMA = 1
 

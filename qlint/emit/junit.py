@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from qlint.emit import Style
 from qlint.emit.alerts import SITES_SHOWN, Alert, by_model, clipped
-from qlint.findings import Report
-from qlint.wording import printable
+from qlint.report.findings import Report
+from qlint.support.wording import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error"}
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from qlint.emit import Style
 from qlint.emit.review import change_table, comparison_summary, layer_table
 from qlint.emit.tables import Table, site_table, summary_table
-from qlint.findings import LEVELS, Finding, ModelReport, Report
-from qlint.wording import printable
+from qlint.report.findings import LEVELS, Finding, ModelReport, Report
+from qlint.support.wording import printable
 
 # A little under GitHub's limits, which leaves room for a workflow's own lines.
 COMMENT_BYTES = 65_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import ceil, floor, inf, log10
 from typing import NamedTuple
 
-from qlint.dtypes import BITS
-from qlint.findings import Finding
+from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, figure, range_words
-from qlint.wording import count, short_name
+from qlint.report.findings import Finding
+from qlint.support.wording import count, short_name
 
 HEIGHT = 112
 STRIP_HEIGHT = 18

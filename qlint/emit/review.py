@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from qlint import wording
 from qlint.changes import Change
 from qlint.emit.tables import Table, operator_number
-from qlint.findings import Comparison, Finding, ModelReport
 from qlint.layers import Layer, Weights, figure, grain_words, range_words
-from qlint.wording import printable, short_name
+from qlint.report.findings import Comparison, Finding, ModelReport
+from qlint.support import wording
+from qlint.support.wording import printable, short_name
 
 PLACES = {
     "accepted": "yes",

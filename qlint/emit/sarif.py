@@ -5,11 +5,11 @@ import os
 from typing import Any
 from urllib.parse import quote
 
-from qlint.about import VERSION
 from qlint.emit import Style
 from qlint.emit.alerts import SITES_SHOWN, Alert, clipped, worst_first
-from qlint.findings import Report, RuleInfo, Site
-from qlint.wording import printable
+from qlint.report.findings import Report, RuleInfo, Site
+from qlint.support.version import VERSION
+from qlint.support.wording import printable
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

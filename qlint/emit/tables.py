@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qlint.findings import Finding, Report, Site
-from qlint.wording import printable, short_name
+from qlint.report.findings import Finding, Report, Site
+from qlint.support.wording import printable, short_name
 
 
 class Table(NamedTuple):

@@ -6,7 +6,7 @@ from functools import cache
 from unicodedata import east_asian_width
 
 from qlint.emit.review import PLACES, layer_table
-from qlint.findings import ModelReport
+from qlint.report.findings import ModelReport
 
 WIDTH = 100
 

@@ -5,8 +5,8 @@ from textwrap import TextWrapper
 
 from qlint.emit import Style
 from qlint.emit.tables import Table, site_table, summary_table
-from qlint.findings import Finding, ModelReport, Report
-from qlint.wording import inert, printable
+from qlint.report.findings import Finding, ModelReport, Report
+from qlint.support.wording import inert, printable
 
 _SITES_SHOWN = 5
 _HELP_WIDTH = 92  # 100 columns with its label

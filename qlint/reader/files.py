@@ -5,8 +5,9 @@ import os
 import stat
 from collections.abc import Iterator
 
-from qlint import limits, wording
-from qlint.errors import ModelError
+from qlint.reader import limits
+from qlint.support import wording
+from qlint.support.errors import ModelError
 
 # Smaller files are copied: it costs little, and a copy cannot shrink under the reader.
 MAPPED_FROM_BYTES = 16 << 20

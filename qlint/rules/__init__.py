@@ -1,19 +1,18 @@
-"""The rules. A module here adds one by decorating a function with `qlint.rule.rule`."""
+"""The rules. A module here adds one by decorating a function with `rule`."""
 
-import os
 from functools import cache
 from importlib import import_module
 
-from qlint.errors import unknown
-from qlint.rule import FAMILIES, REGISTERED, Rule
+from qlint.rules.framework.rule import FAMILIES, REGISTERED, Rule
+from qlint.support.errors import unknown
+from qlint.support.packages import modules_below
 
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
     """Every rule, in the order of their codes, which is the order they run in."""
-    for file in os.listdir(__path__[0]):
-        if file.endswith(".py") and file[0].isalpha():
-            import_module(f"{__name__}.{file.removesuffix('.py')}")
+    for module in modules_below(__name__):
+        import_module(module)
     return tuple(sorted(REGISTERED, key=lambda rule: rule.code))
 
 

@@ -4,16 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qlint import wording
-from qlint.biases import ROUNDING, runtime_checks_bias, with_bias_reaching, with_drifting_bias
-from qlint.dtypes import FLOATS, INTEGER_RANGE, NARROW
-from qlint.graph import Node
-from qlint.measures import channel_sums, full_scale
-from qlint.model import ABSENT, Tensor
-from qlint.ops import SVDF_BIAS, SVDF_STATE, SVDF_TIME_WEIGHTS, Trait
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.tensors import in_channel
-from qlint.visit import Visit
+from qlint.analysis.biases import (
+    ROUNDING,
+    runtime_checks_bias,
+    with_bias_reaching,
+    with_drifting_bias,
+)
+from qlint.analysis.measures import channel_sums, full_scale
+from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import SVDF_BIAS, SVDF_STATE, SVDF_TIME_WEIGHTS, Trait
+from qlint.ir.quantization import in_channel
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support import wording
 
 _INT32_MAX = INTEGER_RANGE["int32"][1]
 _NARROW_ON_MICRO = Cause(

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from qlint import wording
-from qlint.dtypes import FLOATS, INTEGER_RANGE
-from qlint.model import Blocks, Tensor
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.visit import Visit
+from qlint.ir.dtypes import FLOATS, INTEGER_RANGE
+from qlint.ir.model import Blocks, Tensor
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support import wording
 
 
 def _blockwise(visit: Visit) -> list[tuple[Tensor, Blocks]]:

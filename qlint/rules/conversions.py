@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from qlint.dtypes import FLOATS, NARROW
-from qlint.findings import Level
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import NO_ROW, Trait
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.scheme import INTEGER
-from qlint.tensors import parameters, real_range, same_parameters
-from qlint.visit import Visit
-from qlint.wording import listing
+from qlint.analysis.scheme import INTEGER
+from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import NO_ROW, Trait
+from qlint.ir.quantization import parameters, real_range, same_parameters
+from qlint.report.findings import Level
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support.wording import listing
 
 # These handle float tensors without computing in float, or are judged by another rule.
 _NOT_COMPUTING = frozenset(

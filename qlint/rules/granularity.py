@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from qlint.granularity.readings import OneReading, Reading
-from qlint.granularity.verifier import Miss, misses
-from qlint.measures import full_scale
-from qlint.peaks import measure_peaks
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.visit import Visit
+from qlint.analysis.granularity.readings import OneReading, Reading
+from qlint.analysis.granularity.verifier import Miss, misses
+from qlint.analysis.measures import full_scale
+from qlint.analysis.peaks import measure_peaks
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
 
 
 def _verify(visit: Visit) -> list[Miss]:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from math import exp
 from typing import NamedTuple
 
-from qlint.dtypes import BITS, INTEGER_RANGE, NARROW
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import Trait
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.visit import Visit
-from qlint.wording import number
+from qlint.ir.dtypes import BITS, INTEGER_RANGE, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import Trait
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support.wording import number
 
 _INT32_MAX = INTEGER_RANGE["int32"][1]
 _ACTIVATION_LIMITS = {"RELU6": 6, "RELU_N1_TO_1": 1}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from qlint.dtypes import FLOATS, NARROW
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import READS_SCALES, Trait
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.visit import Visit
-from qlint.wording import listing
+from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import READS_SCALES, Trait
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support.wording import listing
 
 _NARROW_TARGETS = ("int8", "uint8", "int16")
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from qlint.dtypes import INTEGER_RANGE, NARROW
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import FIXED_OUTPUTS, WIDENING_SOFTMAX_OUTPUT, Trait
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.tensors import parameters, same_parameters, scale_and_zero_point
-from qlint.visit import Visit
+from qlint.ir.dtypes import INTEGER_RANGE, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import FIXED_OUTPUTS, WIDENING_SOFTMAX_OUTPUT, Trait
+from qlint.ir.quantization import parameters, same_parameters, scale_and_zero_point
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
 
 _ON_MICRO = Cause(
     "tflm",

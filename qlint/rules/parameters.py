@@ -5,16 +5,16 @@ from math import inf
 
 import numpy as np
 
-from qlint import wording
-from qlint.biases import runtime_checks_bias
-from qlint.dtypes import FLOATS, INTEGER_RANGE, NARROW
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import READS_SCALES, Trait
-from qlint.peaks import channel_peaks
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.tensors import in_channel, same_parameters
-from qlint.visit import Visit
+from qlint.analysis.biases import runtime_checks_bias
+from qlint.analysis.peaks import channel_peaks
+from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import READS_SCALES, Trait
+from qlint.ir.quantization import in_channel, same_parameters
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support import wording
 
 
 def _depending_on_parameters(visit: Visit) -> set[Tensor]:

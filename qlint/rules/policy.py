@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from qlint.dtypes import FLOATS, NARROW
-from qlint.model import ABSENT
-from qlint.ops import Trait
-from qlint.rule import Cause, Problem, rule
-from qlint.scheme import FLOAT_ACTIVATIONS, UNQUANTIZED
-from qlint.tensors import is_quantized
-from qlint.visit import Visit
+from qlint.analysis.scheme import FLOAT_ACTIVATIONS, UNQUANTIZED
+from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.model import ABSENT
+from qlint.ir.ops import Trait
+from qlint.ir.quantization import is_quantized
+from qlint.rules.framework.rule import Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
 
 _FLOAT_LAYERS = "no convolution or dense layer has quantized weights"
 _HALF = "the model is not quantized: its weights are float16, and it computes in float"

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from qlint.dtypes import NARROW
-from qlint.graph import Node
-from qlint.measures import full_scale
-from qlint.model import ABSENT, Tensor
-from qlint.ops import Trait
-from qlint.peaks import may_be_zero, measure_peaks
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.tensors import real_range, same_parameters
-from qlint.visit import Visit
-from qlint.wording import count, number
+from qlint.analysis.measures import full_scale
+from qlint.analysis.peaks import may_be_zero, measure_peaks
+from qlint.ir.dtypes import NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import Trait
+from qlint.ir.quantization import real_range, same_parameters
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support.wording import count, number
 
 _COARSEST_SCORE_STEP = 1 / 8
 

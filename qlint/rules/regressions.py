@@ -1,15 +1,15 @@
-"""QL52x: what got worse since the model that `--against` names. `qlint.compare` finds it."""
+"""QL52x: what got worse since the model that `--against` names. `qlint.review.compare` finds it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from qlint.graph import Node
-from qlint.model import ABSENT, Operator
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.scheme import INTEGER
-from qlint.visit import Visit
+from qlint.analysis.scheme import INTEGER
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Operator
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
 
 if TYPE_CHECKING:
     from qlint.changes import Change

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from math import log2
 
-from qlint.ops import LSTM_CELL_STATE, SEQUENCE_LSTM
-from qlint.rule import USUAL, Cause, Problem, rule
-from qlint.visit import Visit
-from qlint.wording import number
+from qlint.ir.ops import LSTM_CELL_STATE, SEQUENCE_LSTM
+from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support.wording import number
 
 _FINEST_CELL_POWER, _COARSEST_CELL_POWER = -15, -9
 _ONLY_MICRO_RUNS = Cause(

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from qlint import wording
-from qlint.dtypes import BITS, KNOWN
-from qlint.graph import Node
-from qlint.model import ABSENT, Subgraph
-from qlint.ops import CALLEES, NO_ROW, Trait
-from qlint.rule import Cause, Problem, rule
-from qlint.tensors import parameters, same_parameters
-from qlint.visit import Visit
+from qlint.ir.dtypes import BITS, KNOWN
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Subgraph
+from qlint.ir.ops import CALLEES, NO_ROW, Trait
+from qlint.ir.quantization import parameters, same_parameters
+from qlint.rules.framework.rule import Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
+from qlint.support import wording
 
 
 @rule("QL001", "error", "{n} {operator has|operators have} the wrong operands", withholds=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from qlint.ops import COMPILED
-from qlint.rule import Cause, Problem, rule
-from qlint.visit import Visit
+from qlint.ir.ops import COMPILED
+from qlint.rules.framework.rule import Cause, Problem, rule
+from qlint.rules.framework.visit import Visit
 
 _CHANGE_LAYERS = "change these layers and convert again."
 _CHANGE_MODEL = "convert the model again so that this holds."
@@ -13,8 +13,8 @@ _CHANGE_MODEL = "convert the model again so that this holds."
 def _problems(visit: Visit, outcome: str, on_operators: str, advice: str) -> Iterator[Problem]:
     """`outcome` names a member of `Outcome`. `advice` is for a cause that has no remedy."""
     for name, placement in visit.placements.items():
-        from qlint.targets import causes
-        from qlint.targets.constraints import Outcome
+        from qlint.targets.framework import causes
+        from qlint.targets.framework.constraints import Outcome
 
         for group in causes.groups(placement, Outcome[outcome]):
             at_operators = group.rejected[-1][0] is not None

@@ -10,12 +10,12 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from qlint.errors import unknown
+from qlint.support.errors import unknown
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from qlint.targets.target import Target
+    from qlint.targets.framework.target import Target
 
 
 def _modules() -> list[str]:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from math import prod
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.targets import operands, remedies
-from qlint.targets.constraints import (
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.support import wording
+from qlint.targets.framework import operands, remedies
+from qlint.targets.framework.constraints import (
     UNFUSED,
     Check,
     EachTensor,
@@ -19,10 +19,10 @@ from qlint.targets.constraints import (
     typed,
     within,
 )
-from qlint.targets.operands import Tensors, indices
-from qlint.targets.remedies import Remedy, on
-from qlint.targets.table import Table, by_operator
-from qlint.targets.target import Effect, Placement, Target
+from qlint.targets.framework.operands import Tensors, indices
+from qlint.targets.framework.remedies import Remedy, on
+from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.target import Effect, Placement, Target
 
 _TYPES = ("int8", "uint8")
 _INNER_AXES = 3  # any further ones are batch axes

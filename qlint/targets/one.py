@@ -8,15 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlint import wording
-from qlint.dtypes import FLOATS
-from qlint.granularity.readings import INDEX_ARITHMETIC, ONE_OPERATORS, OneReading, has_parameters
-from qlint.granularity.verifier import misses, model_granularity
-from qlint.graph import Graph, Node
-from qlint.model import Tensor
-from qlint.policy import OneConfig, OneLayer
-from qlint.targets import operands, remedies
-from qlint.targets.constraints import (
+from qlint.analysis.granularity.readings import (
+    INDEX_ARITHMETIC,
+    ONE_OPERATORS,
+    OneReading,
+    has_parameters,
+)
+from qlint.analysis.granularity.verifier import misses, model_granularity
+from qlint.analysis.policy import OneConfig, OneLayer
+from qlint.ir.dtypes import FLOATS
+from qlint.ir.graph import Graph, Node
+from qlint.ir.model import Tensor
+from qlint.ir.quantization import in_channel, parameters, scale_and_zero_point
+from qlint.support import wording
+from qlint.targets.framework import operands, remedies
+from qlint.targets.framework.constraints import (
     Check,
     Constraint,
     Faults,
@@ -25,11 +31,10 @@ from qlint.targets.constraints import (
     Reason,
     typed,
 )
-from qlint.targets.operands import at
-from qlint.targets.remedies import Remedy
-from qlint.targets.table import Table, by_operator
-from qlint.targets.target import Effect, Placement, Target
-from qlint.tensors import in_channel, parameters, scale_and_zero_point
+from qlint.targets.framework.operands import at
+from qlint.targets.framework.remedies import Remedy
+from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.target import Effect, Placement, Target
 
 
 class Mode(NamedTuple):

@@ -6,11 +6,11 @@ does not publish its numeric limits; those here are the ones that SiMa documents
 
 from collections.abc import Callable, Iterable
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.targets import operands, remedies
-from qlint.targets.constraints import (
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.support import wording
+from qlint.targets.framework import operands, remedies
+from qlint.targets.framework.constraints import (
     Check,
     EachTensor,
     Outcome,
@@ -19,8 +19,8 @@ from qlint.targets.constraints import (
     typed,
     within,
 )
-from qlint.targets.table import Table, by_operator
-from qlint.targets.target import Target
+from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.target import Target
 
 _ELEMENTWISE = ("ADD", "SUB", "MUL")
 _RANKS = (4, 5)

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from qlint.targets import remedies
-from qlint.targets.constraints import Outcome
 from qlint.targets.ethos_u import effects, failures, reading, u55, u85
-from qlint.targets.target import Target
+from qlint.targets.framework import remedies
+from qlint.targets.framework.constraints import Outcome
+from qlint.targets.framework.target import Target
 
 _U55 = Target(
     name="ethos-u55",

@@ -3,22 +3,12 @@
 from collections.abc import Collection, Sequence
 from math import prod
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.measures import channel_sums
-from qlint.model import Tensor
-from qlint.ops import LAYERS, LSTM_WEIGHTS, SEQUENCE_LSTM
-from qlint.targets import operands
-from qlint.targets.constraints import (
-    Check,
-    Constraint,
-    EachTensor,
-    Scan,
-    constant,
-    plain_lstm,
-    typed,
-    within,
-)
+from qlint.analysis.measures import channel_sums
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import LAYERS, LSTM_WEIGHTS, SEQUENCE_LSTM
+from qlint.ir.quantization import scale_and_zero_point
+from qlint.support import wording
 from qlint.targets.ethos_u import reading
 from qlint.targets.ethos_u.reading import (
     EIGHT_BIT,
@@ -33,9 +23,19 @@ from qlint.targets.ethos_u.reading import (
     kernel,
     nhwc,
 )
-from qlint.targets.operands import at, has_parameters, indices
-from qlint.targets.table import Table
-from qlint.tensors import scale_and_zero_point
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
+    Check,
+    Constraint,
+    EachTensor,
+    Scan,
+    constant,
+    plain_lstm,
+    typed,
+    within,
+)
+from qlint.targets.framework.operands import at, has_parameters, indices
+from qlint.targets.framework.table import Table
 
 OPERATORS = (
     *LAYERS,

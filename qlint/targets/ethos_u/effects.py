@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from qlint.dtypes import INTEGER_RANGE
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import (
+from qlint.ir.dtypes import INTEGER_RANGE
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import (
     LAYERS,
-)
-from qlint.targets.constraints import (
-    Reason,
 )
 from qlint.targets.ethos_u import reading
 from qlint.targets.ethos_u.reading import RESHAPES, VARIABLES, extents
-from qlint.targets.target import Effect, Placement
+from qlint.targets.framework.constraints import (
+    Reason,
+)
+from qlint.targets.framework.target import Effect, Placement
 
 FUSING = (*LAYERS, *reading.POOLS, *reading.ARITHMETIC, "DIV", "CONCATENATION")
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import filterfalse
 from math import isfinite, prod
 
-from qlint import wording
-from qlint.dtypes import FLOATS
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import (
+from qlint.ir.dtypes import FLOATS
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import (
     COMPARISONS,
     CONVOLUTIONS,
     LAYERS,
@@ -17,8 +16,12 @@ from qlint.ops import (
     LSTM_WEIGHTS,
     SEQUENCE_LSTM,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.support import wording
+from qlint.targets.ethos_u import reading, validation
+from qlint.targets.ethos_u.effects import FUSING, on_npu, stays
+from qlint.targets.ethos_u.reading import NARROW, WIDE, nhwc
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     Check,
     Constraint,
     EachTensor,
@@ -30,12 +33,9 @@ from qlint.targets.constraints import (
     typed,
     within,
 )
-from qlint.targets.ethos_u import reading, validation
-from qlint.targets.ethos_u.effects import FUSING, on_npu, stays
-from qlint.targets.ethos_u.reading import NARROW, WIDE, nhwc
-from qlint.targets.operands import at, has_parameters
-from qlint.targets.table import Table, names
-from qlint.targets.target import Effect, Placement
+from qlint.targets.framework.operands import at, has_parameters
+from qlint.targets.framework.table import Table, names
+from qlint.targets.framework.target import Effect, Placement
 
 _FAILS = "(else the whole compilation fails)"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import COMPARISONS
-from qlint.targets.operands import has_parameters
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import COMPARISONS
+from qlint.targets.framework.operands import has_parameters
 
 Shape = tuple[int, ...]
 

@@ -3,16 +3,24 @@
 from collections.abc import Collection
 from math import inf, prod
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import LAYERS
-from qlint.targets import operands
-from qlint.targets.constraints import AllOf, Check, Constraint, EachTensor, When, typed, within
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import LAYERS
+from qlint.support import wording
 from qlint.targets.ethos_u import common, reading
 from qlint.targets.ethos_u.reading import NARROW, POOLS, extents, nhwc, strides
-from qlint.targets.operands import indices
-from qlint.targets.table import Table, by_operator
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
+    AllOf,
+    Check,
+    Constraint,
+    EachTensor,
+    When,
+    typed,
+    within,
+)
+from qlint.targets.framework.operands import indices
+from qlint.targets.framework.table import Table, by_operator
 
 _STRIDE = 3
 _AXIS = 1 << 16

@@ -4,13 +4,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from qlint import wording
-from qlint.dtypes import INTEGER_RANGE
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import COMPARISONS, LAYERS
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.ir.dtypes import INTEGER_RANGE
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import COMPARISONS, LAYERS
+from qlint.support import wording
+from qlint.targets.ethos_u import common, reading
+from qlint.targets.ethos_u.reading import EIGHT_BIT, RESIZES, extents, nhwc
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     Check,
     Constraint,
     EachTensor,
@@ -20,9 +22,7 @@ from qlint.targets.constraints import (
     typed,
     within,
 )
-from qlint.targets.ethos_u import common, reading
-from qlint.targets.ethos_u.reading import EIGHT_BIT, RESIZES, extents, nhwc
-from qlint.targets.table import Table, by_operator
+from qlint.targets.framework.table import Table, by_operator
 
 _MORE_OPERATORS = (
     *COMPARISONS,

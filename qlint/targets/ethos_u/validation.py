@@ -5,23 +5,23 @@ from math import isfinite, prod
 
 import numpy as np
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import (
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import (
     SEQUENCE_LSTM,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.support import wording
+from qlint.targets.ethos_u import reading
+from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, Shape, padded
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     Check,
     EachTensor,
     one_of,
     typed,
 )
-from qlint.targets.ethos_u import reading
-from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, Shape, padded
-from qlint.targets.operands import at, indices
-from qlint.targets.table import Table
+from qlint.targets.framework.operands import at, indices
+from qlint.targets.framework.table import Table
 
 _UNARY = ("ABS", "ELU", "EXP", "GELU", "LEAKY_RELU", "RSQRT")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

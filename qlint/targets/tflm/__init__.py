@@ -1,11 +1,11 @@
 """TFLite Micro's reference kernels: what they refuse, and what only they compute wrongly."""
 
-from qlint.graph import Node
-from qlint.ops import COMPILED
-from qlint.targets.constraints import Outcome, Reason
-from qlint.targets.remedies import TO_INT8, Remedy, on
-from qlint.targets.table import by_operator
-from qlint.targets.target import UNSUPPORTED, Placement, Target
+from qlint.ir.graph import Node
+from qlint.ir.ops import COMPILED
+from qlint.targets.framework.constraints import Outcome, Reason
+from qlint.targets.framework.remedies import TO_INT8, Remedy, on
+from qlint.targets.framework.table import by_operator
+from qlint.targets.framework.target import UNSUPPORTED, Placement, Target
 from qlint.targets.tflm import kernels, loading, miscomputed, parameters, shapes
 
 

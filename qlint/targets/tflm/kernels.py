@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from qlint import wording
-from qlint.dtypes import NARROW
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import (
+from qlint.ir.dtypes import NARROW
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import (
     COMPARISONS,
     LSTM_BIASES,
     LSTM_CELL_STATE,
@@ -14,15 +13,16 @@ from qlint.ops import (
     LSTM_WEIGHTS,
     SEQUENCE_LSTM,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.support import wording
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     Check,
     Outcome,
     Reason,
 )
-from qlint.targets.operands import Tensors, at
-from qlint.targets.table import Table
-from qlint.targets.target import Placement
+from qlint.targets.framework.operands import Tensors, at
+from qlint.targets.framework.table import Table
+from qlint.targets.framework.target import Placement
 from qlint.targets.tflm import reading
 from qlint.targets.tflm.reading import for_input
 

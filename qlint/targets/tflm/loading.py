@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from qlint import wording
-from qlint.dtypes import KNOWN
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import CALLEES, LAYERS, SEQUENCE_LSTM
-from qlint.targets.constraints import (
+from qlint.ir.dtypes import KNOWN
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import CALLEES, LAYERS, SEQUENCE_LSTM
+from qlint.support import wording
+from qlint.targets.framework.constraints import (
     Check,
     Faults,
     InModel,
@@ -16,9 +16,9 @@ from qlint.targets.constraints import (
     When,
     typed,
 )
-from qlint.targets.operands import at
-from qlint.targets.table import Table
-from qlint.targets.target import Effect, Placement
+from qlint.targets.framework.operands import at
+from qlint.targets.framework.table import Table
+from qlint.targets.framework.target import Effect, Placement
 from qlint.targets.tflm import kernels
 from qlint.targets.tflm.reading import stored_bits
 

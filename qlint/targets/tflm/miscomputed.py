@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import (
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import (
     FIXED_OUTPUTS,
     SEQUENCE_LSTM,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.ir.quantization import scale_and_zero_point
+from qlint.support import wording
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     Check,
     EachTensor,
     Outcome,
@@ -18,11 +19,10 @@ from qlint.targets.constraints import (
     one_of,
     typed,
 )
-from qlint.targets.operands import Tensors, indices
-from qlint.targets.table import Table
+from qlint.targets.framework.operands import Tensors, indices
+from qlint.targets.framework.table import Table
 from qlint.targets.tflm.kernels import is_hybrid
 from qlint.targets.tflm.reading import for_input, parameters_of
-from qlint.tensors import scale_and_zero_point
 
 _WRONG = Outcome.WRONG
 _TANH_OUTPUT = FIXED_OUTPUTS["TANH", "int8"]

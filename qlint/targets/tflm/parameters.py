@@ -6,11 +6,10 @@ Comparisons are written so that a NaN fails them, as it does in the kernels.
 from collections.abc import Callable
 from math import exp, inf, isfinite, log2, nan
 
-from qlint import wording
-from qlint.dtypes import INTEGER_RANGE
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.ops import (
+from qlint.ir.dtypes import INTEGER_RANGE
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.ir.ops import (
     COMPARISONS,
     CONVOLUTIONS,
     FIXED_OUTPUTS,
@@ -21,8 +20,10 @@ from qlint.ops import (
     SVDF_TIME_WEIGHTS,
     WIDENING_SOFTMAX_OUTPUT,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.ir.quantization import scale_and_zero_point
+from qlint.support import wording
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     AllOf,
     Check,
     Compared,
@@ -30,11 +31,10 @@ from qlint.targets.constraints import (
     Outcome,
     When,
 )
-from qlint.targets.operands import Tensors, at, has_parameters
-from qlint.targets.table import Table
+from qlint.targets.framework.operands import Tensors, at, has_parameters
+from qlint.targets.framework.table import Table
 from qlint.targets.tflm import reading
 from qlint.targets.tflm.reading import for_input, parameters_of
-from qlint.tensors import scale_and_zero_point
 
 _BIAS_TOLERANCE = 0.02  # in output steps
 _SVDF_BIAS_TOLERANCE = 1e-5

@@ -1,10 +1,10 @@
 """Tensors and operators as TFLite Micro's kernels see them."""
 
-from qlint.dtypes import BITS
-from qlint.graph import Node
-from qlint.model import Tensor
-from qlint.targets.constraints import Constraint, When
-from qlint.targets.operands import has_parameters
+from qlint.ir.dtypes import BITS
+from qlint.ir.graph import Node
+from qlint.ir.model import Tensor
+from qlint.targets.framework.constraints import Constraint, When
+from qlint.targets.framework.operands import has_parameters
 
 
 def subject(node: Node) -> Tensor:

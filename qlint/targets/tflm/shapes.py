@@ -10,10 +10,9 @@ from math import prod
 
 import numpy as np
 
-from qlint import wording
-from qlint.graph import Node
-from qlint.model import ABSENT, Tensor
-from qlint.ops import (
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import (
     CONVOLUTIONS,
     LSTM_BIASES,
     LSTM_CELL_STATE,
@@ -23,8 +22,9 @@ from qlint.ops import (
     SVDF_BIAS,
     SVDF_STATE,
 )
-from qlint.targets import operands
-from qlint.targets.constraints import (
+from qlint.support import wording
+from qlint.targets.framework import operands
+from qlint.targets.framework.constraints import (
     UNFUSED,
     Check,
     Compared,
@@ -34,8 +34,8 @@ from qlint.targets.constraints import (
     plain_lstm,
     within,
 )
-from qlint.targets.operands import Tensors, at, indices, known_indices
-from qlint.targets.table import Table
+from qlint.targets.framework.operands import Tensors, at, indices, known_indices
+from qlint.targets.framework.table import Table
 from qlint.targets.tflm import reading
 from qlint.targets.tflm.reading import for_input, stored_bits
 

@@ -1,3 +1,0 @@
-"""What qlint says about itself."""
-
-VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""Facts about a model, each worked out once, for rules and targets alike."""

@@ -1,0 +1,1 @@
+"""A decoded model: its tensors, its operators, and the links between them."""

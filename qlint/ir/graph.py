@@ -1,0 +1,213 @@
+"""Operators bound to their rows in the operator table, and the links between them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from math import prod
+
+from qlint.ir.model import ABSENT, Model, Operator, Tensor
+from qlint.ir.ops import COMPILED, NO_ROW, ROWS, Row, Trait
+
+
+class Node:
+    """An operator with named operands. A missing operand is `ABSENT`, never None."""
+
+    __slots__ = ("bias", "data", "input", "op", "opcode", "output", "row", "weights")
+
+    def __init__(self, op: Operator) -> None:
+        self.op = op
+        self.opcode = op.opcode
+        self.row: Row = ROWS.get(op.opcode, NO_ROW)
+        self.output = op.outputs[0] if op.outputs else ABSENT
+        self.weights = self.bias = ABSENT
+        data = []
+        for role, tensor in zip(self.roles, op.inputs, strict=False):
+            if role == "data":
+                if tensor is not ABSENT:
+                    data.append(tensor)
+            elif role == "bias":
+                self.bias = tensor
+            elif self.weights is ABSENT and (role == "weights" or role == "kernel"):
+                self.weights = tensor
+        self.data = tuple(data)
+        self.input = data[0] if data else ABSENT
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The role of each input position."""
+        roles = self.row.roles
+        if self.row.variadic:
+            return roles + roles[-1:] * (len(self.op.inputs) - len(roles))
+        return roles
+
+    def operands(self, *roles: str) -> list[Tensor]:
+        """The inputs that have one of these roles and are present."""
+        pairs = zip(self.roles, self.op.inputs, strict=False)
+        return [tensor for role, tensor in pairs if role in roles and tensor is not ABSENT]
+
+    def operand(self, position: int) -> Tensor:
+        """An input by position, for the operands that have no name of their own."""
+        return self.op.inputs[position] if position < len(self.op.inputs) else ABSENT
+
+    @property
+    def arguments(self) -> tuple[Tensor, ...]:
+        """What a call hands to its subgraphs: every input but the condition."""
+        pairs = zip(self.roles, self.op.inputs, strict=False)
+        return tuple(tensor for role, tensor in pairs if role != "index")
+
+    @property
+    def well_formed(self) -> bool:
+        """Whether it has the inputs and outputs that its row demands."""
+        row, inputs, outputs = self.row, self.op.inputs, self.op.outputs
+        if len(inputs) > len(row.roles) and not row.variadic:
+            return False
+        if row.outputs is not None and (len(outputs) != row.outputs or ABSENT in outputs):
+            return False
+        for position in row.required:
+            if position >= len(inputs) or inputs[position] is ABSENT:
+                return False
+        return True
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self.op.subgraph, self.op.index
+
+    @property
+    def layer(self) -> str:
+        """The name that users know the operator by: its output's."""
+        return self.output.name
+
+    @property
+    def activation(self) -> str:
+        """The fused activation: NONE, RELU, RELU6 and so on."""
+        return str(self.op.option("fused_activation_function", "NONE"))
+
+    def channel_axis(self, weights: Tensor) -> int:
+        return self.row.axis if self.row.axis >= 0 else len(weights.shape) + self.row.axis
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates for one run, or 0 for an operator without weights."""
+        weights = self.weights
+        if self.opcode == "TRANSPOSE_CONV":
+            return prod(self.input.shape[:-1]) * weights.elements
+        if Trait.LAYER in self.row.traits and self.row.axis < len(weights.shape):
+            return self.output.elements * weights.elements // (weights.shape[self.row.axis] or 1)
+        if self.opcode == "BATCH_MATMUL":
+            inner = self.input.shape[-2 if self.op.option("adj_x") else -1 :]
+            return self.output.elements * prod(inner[:1])
+        if Trait.RECURRENT in self.row.traits:
+            return prod(self.input.shape[:-1]) * sum(w.elements for w in self.operands("kernel"))
+        return 0
+
+
+class Graph:
+    """The nodes of all of a model's subgraphs. Links are worked out when first asked for."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.nodes = list(map(Node, model.operators))
+        self.by_opcode: dict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            self.by_opcode[node.opcode].append(node)
+
+    def select(self, *wanted: str | Trait) -> list[Node]:
+        """The nodes with one of these opcodes or traits, in the model's order."""
+        opcodes = {
+            opcode
+            for opcode, nodes in self.by_opcode.items()
+            if opcode in wanted or not nodes[0].row.traits.isdisjoint(wanted)
+        }
+        if len(opcodes) <= 1:
+            return self.by_opcode[opcodes.pop()] if opcodes else []
+        return [node for node in self.nodes if node.opcode in opcodes]
+
+    @cached_property
+    def producers(self) -> dict[Tensor, Node]:
+        return {t: node for node in self.nodes for t in node.op.outputs if t is not ABSENT}
+
+    @cached_property
+    def consumers(self) -> dict[Tensor, list[Node]]:
+        """Each used tensor's readers, in order. An unused tensor is not a key."""
+        readers: dict[Tensor, list[Node]] = {}
+        for node in self.nodes:
+            for tensor in dict.fromkeys(node.op.inputs):
+                readers.setdefault(tensor, []).append(node)
+        readers.pop(ABSENT, None)
+        return readers
+
+    def has_source(self, tensor: Tensor) -> bool:
+        """Whether anything gives the tensor its values."""
+        return (
+            tensor.constant or tensor.variable or tensor in self.producers or tensor in self.inputs
+        )
+
+    def neighbours(self, tensor: Tensor) -> list[Node]:
+        """The operator that makes a tensor, then those that read it."""
+        producer = self.producers.get(tensor)
+        return [*([producer] if producer else ()), *self.consumers.get(tensor, ())]
+
+    def owner(self, tensor: Tensor) -> Node | None:
+        """The operator that a report names for a tensor: for weights, the layer that uses them."""
+        if producer := self.producers.get(tensor):
+            return producer
+        reader = self.consumers[tensor][0] if tensor in self.consumers else None
+        for _ in ("DENSIFY", "DEQUANTIZE"):
+            if reader and tensor.constant and Trait.UNPACKS in reader.row.traits:
+                reader = self.consumers.get(reader.output, (reader,))[0]
+        return reader
+
+    @cached_property
+    def inputs(self) -> frozenset[Tensor]:
+        """The inputs of all subgraphs."""
+        return frozenset(t for subgraph in self.model.subgraphs for t in subgraph.inputs)
+
+    @cached_property
+    def outputs(self) -> frozenset[Tensor]:
+        return frozenset(t for subgraph in self.model.subgraphs for t in subgraph.outputs)
+
+    @cached_property
+    def interface(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The inputs and outputs that an application sees: subgraph 0's and the signatures'."""
+        entries = {0, *(signature.subgraph for signature in self.model.signatures)}
+        subgraphs = [subgraph for subgraph in self.model.subgraphs if subgraph.index in entries]
+        return (
+            [t for subgraph in subgraphs for t in subgraph.inputs if t is not ABSENT],
+            [t for subgraph in subgraphs for t in subgraph.outputs if t is not ABSENT],
+        )
+
+    @cached_property
+    def compiled(self) -> list[Node]:
+        """The operators that hold an accelerator's program."""
+        return [node for node in self.select("CUSTOM") if node.op.custom_code in COMPILED]
+
+    def upstream(self, tensors: Iterable[Tensor]) -> set[Node]:
+        """Every node that these tensors are computed from."""
+        reached: set[Node] = set()
+        pending = list(tensors)
+        while pending:
+            node = self.producers.get(pending.pop())
+            if node and node not in reached:
+                reached.add(node)
+                pending.extend(node.op.inputs)
+        return reached
+
+    def stored(self, tensor: Tensor) -> Tensor:
+        """The constant behind an operand, looking through DEQUANTIZE and DENSIFY, or `ABSENT`.
+
+        Behind a QUANTIZE of a float constant it is that operator's output, which has the
+        parameters though not the data. So have weights whose data was stripped.
+        """
+        if tensor.constant or not self.has_source(tensor):
+            return tensor
+        return self._unpacked.get(tensor, ABSENT)
+
+    @cached_property
+    def _unpacked(self) -> dict[Tensor, Tensor]:
+        origins: dict[Tensor, Tensor] = {}
+        for node in self.select(Trait.UNPACKS, Trait.CONVERTS):
+            source = node.operand(0)
+            origin = source if source.constant else origins.get(source)
+            if origin and node.output is not ABSENT:
+                origins[node.output] = node.output if node.opcode == "QUANTIZE" else origin
+        return origins

@@ -1,0 +1,1 @@
+"""Files that hold models: zip bundles, LiteRT-LM files and C sources."""

@@ -1,0 +1,155 @@
+"""Finds the arrays in C or C++ source that start like a model."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from qlint.reader.containers.c_values import CAST, CHARACTER, COMMENT, GAP, STRING_BODY, Initializer
+from qlint.reader.containers.member import Member, failing, giving
+from qlint.reader.files import pieces
+from qlint.reader.model.schemas import BY_IDENTIFIER
+from qlint.support.errors import ModelError
+
+_DECLARATION_BYTES = 2000
+_UNNAMED = "(unnamed)"
+_WIDTHS = {"bytes": 1, "words": 4}
+
+
+def _number(value: int) -> bytes:
+    spellings = f"(?i:(?:0x0*{value:x}|{value}|0+{value:o}|0b0*{value:b})[ul]{{0,3}})"
+    return (f"(?:{spellings}|'{chr(value)}')" if value < 128 else spellings).encode()
+
+
+def _character(value: int) -> bytes:
+    return rb"(?:%c|\\%o|\\x(?i:%x))" % (value, value, value)
+
+
+def _either(patterns: Iterable[bytes]) -> bytes:
+    return b"(?:%s)" % b"|".join(patterns)
+
+
+# A model starts with the offset of its root table, which is small, and then its identifier.
+_CAST = rb"(?:%s\s*)?" % CAST
+_COMMA = GAP + b"," + GAP + _CAST
+_BYTES_START = rb"(?:(?>[-\w]+|%s)%s){4}%s" % (
+    CHARACTER,
+    _COMMA,
+    _either(_COMMA.join(map(_number, identifier)) for identifier in BY_IDENTIFIER),
+)
+_WORDS_START = rb"(?>(?i:0x0*[0-9a-f]{1,4}|\d{1,5})[uUlL]*)%s%s" % (
+    _COMMA,
+    _either(_number(int.from_bytes(identifier, "little")) for identifier in BY_IDENTIFIER),
+)
+_LIST_START = rb"(?=%s(?:(?P<bytes>%s)|(?P<words>%s))(?!\w))" % (_CAST, _BYTES_START, _WORDS_START)
+_SEAM = rb'(?:"%s")?' % GAP
+_STRING_START = rb'(?:(?>[^"\\\n]|\\[0-7]{1,3}|\\x[0-9a-fA-F]+|\\.)%s){3}\\x?0{1,3}%s%s' % (
+    _SEAM,
+    _SEAM,
+    _either(_SEAM.join(map(_character, identifier)) for identifier in BY_IDENTIFIER),
+)
+_END_OF_ALTERNATIVES = rb"(?:#[ \t]*endif%s){0,4}" % GAP  # of declarations that share one list
+
+# Every branch starts with a fixed character, which lets the search skip ordinary code quickly.
+_TOKEN = re.compile(
+    b"|".join(
+        (
+            COMMENT,
+            CHARACTER,
+            rb"\{" + GAP + _END_OF_ALTERNATIVES + _LIST_START,
+            rb'"(?<=R")(?P<fence>\w{0,16})\(.*?(?:\)(?P=fence)"|\Z)',
+            rb'"(?:(?=%s)(?P<string>)|)%s"?' % (_STRING_START, STRING_BODY),
+            rb"#[ \t]*(?:(?P<never>if[ \t]+0(?=[ \t]*[/\r\n]))"
+            rb"|(?P<if>if)|(?P<else>el(?:se|if))|(?P<endif>endif))",
+        )
+    ),
+    re.S,
+)
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?%s" % GAP, re.S)
+_OPENING_BYTES = 1000
+
+# What to blank out of a declaration, in order, to be left with its type and its name.
+_CLUTTER = (
+    rb"(?s)\A.*[;}]",
+    rb"\\\r?\n",
+    rb"(?m)^[ \t]*+#[^\n]*+\n",
+    rb"\[\[[^\[\]]*+\]\]",
+    *[rb"\([^()]*+\)"] * 4,
+    rb"=[^=]*+\Z",
+    rb"(?s)\A.*,",
+)
+# The name is before the brackets, or after the template's arguments, or last.
+_NAMES = (rb"\b(\w++)\s*+\[", rb">[\s&*]*+(?:const\b\s*+)?(\w++)", rb"\b([A-Za-z_]\w*+)")
+
+
+def arrays(source: memoryview) -> Iterator[Member]:
+    """Yield each array under its identifier, passing over comments and `#if 0`."""
+    if bare := _bare_list(source):
+        yield bare
+        return
+    skipped: deque[tuple[int, int]] = deque(maxlen=_DECLARATION_BYTES // 2)
+    position = previous = counted = disabled = 0
+    line = 1
+    while token := _TOKEN.search(source, position):
+        kind, position = token.lastgroup, token.end()
+        if kind is None or kind == "fence":
+            skipped.append(token.span())
+        elif kind not in ("string", *_WIDTHS):
+            disabled = _disabled_depth(disabled, kind)
+        elif disabled:
+            position = position if kind == "string" else token.start() + 1  # see any `#endif`
+        else:
+            name, place = _name(source, previous, token.start(), skipped)
+            line += _newlines(source[counted:place])
+            initializer = Initializer(source, token.start() if kind == "string" else position)
+            yield Member(name, line, _read(initializer, kind, braced=True))
+            counted, previous = place, position
+            position = max(position, initializer.position)
+            skipped.clear()
+
+
+def _bare_list(source: memoryview) -> Member | None:
+    """A file of values alone, as `xxd -i < model` writes for an `#include` between braces."""
+    opening = _OPENING.match(source)
+    start = opening.end() if opening else 0
+    token = _TOKEN.match(b"{" + source[start : start + _OPENING_BYTES])
+    if not token or token.lastgroup not in _WIDTHS:
+        return None
+    read = _read(Initializer(source, start), token.lastgroup, braced=False)
+    return Member(None, 1 + _newlines(source[:start]), read)
+
+
+def _read(initializer: Initializer, kind: str, braced: bool) -> Callable[[], memoryview]:
+    try:
+        width = _WIDTHS.get(kind)
+        return giving(initializer.numbers(width, braced) if width else initializer.strings())
+    except ModelError as error:
+        return failing(str(error))
+
+
+def _disabled_depth(depth: int, kind: str) -> int:
+    """How many conditionals deep inside an `#if 0` the source is after a token."""
+    if kind == "never" or (depth and kind == "if"):
+        return depth + 1
+    return depth - 1 if depth and (kind == "endif" or (kind, depth) == ("else", 1)) else depth
+
+
+def _name(
+    source: memoryview, earliest: int, stop: int, skipped: Iterable[tuple[int, int]]
+) -> tuple[str, int]:
+    """The identifier that is declared before `stop`, and where it is."""
+    start = max(earliest, stop - _DECLARATION_BYTES)
+    code = bytearray(source[start:stop])
+    for left, right in skipped:
+        span = slice(max(left - start, 0), max(right - start, 0))
+        code[span] = b" " * len(code[span])
+    text = bytes(code)
+    for pattern in _CLUTTER:
+        text = re.sub(pattern, lambda clutter: b" " * len(clutter[0]), text)
+    for pattern in _NAMES:
+        if names := list(re.finditer(pattern, text)):
+            return names[-1][1].decode(), start + names[-1].start(1)
+    return _UNNAMED, stop
+
+
+def _newlines(text: memoryview) -> int:
+    return sum(bytes(piece).count(b"\n") for piece in pieces(text))

@@ -1,0 +1,27 @@
+"""One model in a file, as every kind of container gives it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from qlint.support.errors import ModelError
+
+
+class NoModelError(ModelError):
+    """A source file or an archive is sound, but holds no model."""
+
+
+class Member(NamedTuple):
+    name: str | None  # None if the file is the model
+    line: int | None  # of its array in a source file
+    read: Callable[[], memoryview]  # raises `ModelError` for this member alone
+
+
+def giving(data: memoryview) -> Callable[[], memoryview]:
+    return lambda: data
+
+
+def failing(sentence: str) -> Callable[[], memoryview]:
+    def read() -> NoReturn:
+        raise ModelError(sentence)
+
+    return read

@@ -1,0 +1,1 @@
+"""The flatbuffer of one model."""

@@ -1,0 +1,171 @@
+"""Decodes a TFLite or Circle flatbuffer into a `Model`."""
+
+from __future__ import annotations
+
+from itertools import repeat
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qlint.ir.model import ABSENT, Model, Operator, Signature, Subgraph, Tensor
+from qlint.reader import limits
+from qlint.reader.model.flatbuffer import Flatbuffer, Tables, damaged
+from qlint.reader.model.options import SECOND_UNION, OptionReader
+from qlint.reader.model.schemas import CIRCLE, TFLITE, Schema, schema_of
+from qlint.reader.model.tensors import Buffers, OpenExternal, attach_external, read_tensors
+from qlint.support.errors import ModelError
+from qlint.support.ragged import Ragged
+
+if TYPE_CHECKING:
+    from qlint.support.ragged import Indices
+
+# Field slots, in the order of the schema.
+_CODES, _SUBGRAPHS, _DESCRIPTION, _METADATA, _SIGNATURES = 1, 2, 3, 6, 7
+_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _NAME = range(5)
+_OPCODE, _OPTIONS_TYPE, _OPTIONS, _CUSTOM_OPTIONS, _INTERMEDIATES = 0, 3, 4, 5, 8
+_FAR_OPTIONS_OFFSET, _FAR_OPTIONS_SIZE, _OPTIONS_2_TYPE, _OPTIONS_2 = 9, 10, 11, 12
+_SHORT_CODE, _CUSTOM_CODE, _LONG_CODE = 0, 1, 3
+_SHORT_CODE_PLACEHOLDER = 127
+
+
+def read_model(data: memoryview, open_external: OpenExternal = lambda name: None) -> Model:
+    schema = schema_of(data)
+    if schema is None:
+        from qlint.reader.foreign import describe
+
+        raise ModelError(describe(data))
+    with np.errstate(all="ignore"):  # NaN and overflow are for the rules to report
+        return _decode(Flatbuffer(data).root(), schema, open_external)
+
+
+def _decode(root: Tables, schema: Schema, open_external: OpenExternal) -> Model:
+    root.spans(_DESCRIPTION, 1)  # unused, but a truncated file may lack nothing else
+    graphs, _ = root.children(_SUBGRAPHS, limits.SUBGRAPHS, "subgraphs")
+    graphs.spans(_NAME, 1)  # likewise
+    if not len(graphs):
+        raise damaged("it has no subgraph")
+    tensor_tables, tensor_layout = graphs.children(_TENSORS, limits.TENSORS, "tensors")
+    operator_tables, operator_layout = graphs.children(_OPERATORS, limits.OPERATORS, "operators")
+
+    graph_inputs, graph_outputs = (
+        _references(graphs, slot, np.arange(len(graphs)), tensor_layout)
+        for slot in (_INPUTS, _OUTPUTS)
+    )
+    inputs, outputs, intermediates = (
+        _references(operator_tables, slot, operator_layout.owners(), tensor_layout)
+        for slot in (_INPUTS, _OUTPUTS, _INTERMEDIATES)
+    )
+    computed = np.zeros(len(tensor_tables) + 1, bool)
+    computed[graph_inputs.values] = computed[outputs.values] = True
+
+    buffers = Buffers(root)
+    tensors = read_tensors(tensor_tables, tensor_layout, buffers, computed[:-1], schema)
+    _ration_reuse(tensors, inputs, outputs, len(root.buffer.data))
+    if schema is TFLITE:
+        attach_external(root, tensor_tables, tensors, open_external)
+    lookup = (*tensors, ABSENT)  # index -1 is an omitted operand
+
+    def resolve(references: Ragged) -> list[tuple[Tensor, ...]]:
+        return references.split(tuple([lookup[row] for row in references.values.tolist()]))
+
+    operands = resolve(inputs), resolve(outputs), resolve(intermediates)
+    operators = _operators(root, operator_tables, operator_layout, operands, schema)
+    subgraphs = map(
+        Subgraph,
+        range(len(graphs)),
+        tensor_layout.split(tensors),
+        resolve(graph_inputs),
+        resolve(graph_outputs),
+        operator_layout.split(operators),
+    )
+    metadata = root.children(_METADATA, limits.TENSORS, "metadata entries")[0].strings(0)
+    return Model(
+        schema.format,
+        len(root.buffer.data),
+        buffers.behind,
+        tuple(subgraphs),
+        tensors,
+        operators,
+        _signatures(root),
+        tuple(metadata),
+    )
+
+
+def _ration_reuse(tensors: tuple[Tensor, ...], inputs: Ragged, outputs: Ragged, size: int) -> None:
+    """Each use of a tensor makes work of its scales, and of names that a report repeats."""
+    costs = np.array([*(len(t.name) + t.quantization.count for t in tensors), 0])
+    layer_costs = Ragged(costs[outputs.values], outputs.lengths).first()
+    uses = costs[inputs.values].sum() + costs[outputs.values].sum()
+    if uses + (layer_costs * (inputs.lengths + outputs.lengths)).sum() > 16 * size + (16 << 20):
+        raise damaged("its operators describe far more data than the file holds")
+
+
+def _references(tables: Tables, slot: int, subgraphs: Indices, tensor_layout: Ragged) -> Ragged:
+    """Read vectors of tensor indices, as rows in the list of all subgraphs' tensors."""
+    limits.require(int(tables.spans(slot, 4)[1].sum()), limits.OPERANDS, "operands")
+    indices = tables.vectors(slot, "i4")
+    homes = np.repeat(subgraphs, indices.lengths)
+    wrong = (indices.values < -1) | (indices.values >= tensor_layout.lengths[homes])
+    if wrong.any():
+        first = wrong.argmax()
+        raise damaged(
+            f"subgraph {homes[first]} uses tensor {indices.values[first]}, which it lacks"
+        )
+    rows = np.where(indices.values < 0, -1, indices.values + tensor_layout.starts[homes])
+    return Ragged(rows, indices.lengths)
+
+
+def _operators(
+    root: Tables,
+    tables: Tables,
+    layout: Ragged,
+    operands: tuple[list[tuple[Tensor, ...]], ...],
+    schema: Schema,
+) -> tuple[Operator, ...]:
+    codes, _ = root.children(_CODES, limits.OPERATORS, "operator codes")
+    short, long = codes.scalar(_SHORT_CODE, "i1"), codes.scalar(_LONG_CODE, "i4")
+    numbers = np.maximum(short, long)
+    if schema is CIRCLE:  # its own operators are negative, and old files have no long code
+        numbers = np.where((short == _SHORT_CODE_PLACEHOLDER) | (short == 0), long, short)
+    opcodes = [schema.opcode(number) for number in numbers.tolist()]
+    custom_codes = codes.strings(_CUSTOM_CODE)
+
+    chosen = tables.scalar(_OPCODE, "u4")
+    if len(chosen) and chosen.max() >= len(codes):
+        raise damaged(f"an operator uses code {chosen.max()}, but there are only {len(codes)}")
+    tables.spans(_CUSTOM_OPTIONS, 1)
+    far_options = tables.scalar(_FAR_OPTIONS_OFFSET, "i8")
+    root.buffer.require((far_options + tables.scalar(_FAR_OPTIONS_SIZE, "i8"))[far_options > 1])
+    options_types = tables.scalar(_OPTIONS_TYPE, "u1")
+    second = options_types == 0
+    options_types[second] = SECOND_UNION + tables.scalar(_OPTIONS_2_TYPE, "u1")[second]
+    options = np.where(second, tables.table(_OPTIONS_2).positions, tables.table(_OPTIONS).positions)
+
+    subgraphs, rows = layout.owners(), chosen.tolist()
+    return tuple(
+        map(
+            Operator,
+            subgraphs.tolist(),
+            (np.arange(len(tables)) - layout.starts[subgraphs]).tolist(),
+            [opcodes[row] for row in rows],
+            [custom_codes[row] for row in rows],
+            *operands,
+            options_types.tolist(),
+            options.tolist(),
+            repeat(OptionReader(root.buffer.data, schema).read),
+        )
+    )
+
+
+def _signatures(root: Tables) -> tuple[Signature, ...]:
+    tables, _ = root.children(_SIGNATURES, limits.SUBGRAPHS, "signatures")
+    if not len(tables):
+        return ()
+
+    def named_tensors(slot: int) -> list[tuple[tuple[str, int], ...]]:
+        entries, layout = tables.children(slot, limits.TENSORS, "signature tensors")
+        pairs = zip(entries.strings(0), entries.scalar(1, "u4").tolist(), strict=True)
+        return layout.split(tuple(pairs))
+
+    keys, subgraphs = tables.strings(2), tables.scalar(4, "u4").tolist()
+    return tuple(map(Signature, keys, subgraphs, named_tensors(0), named_tensors(1)))

@@ -1,0 +1,156 @@
+"""Checked access to a flatbuffer, one field of many tables at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qlint.reader import limits
+from qlint.support.errors import ModelError
+from qlint.support.ragged import Ragged, runs
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from qlint.support.ragged import Indices
+
+# Tables may share vectors, so a small file can describe a huge model. Decoding is therefore
+# paid for out of an allowance that grows with the file's size. Real models use a quarter or so.
+_ALLOWANCE_PER_BYTE = 4
+_ALLOWANCE_BASE = 1 << 18
+_TABLE_COST = 16  # a table of its own takes 8 bytes at least
+
+
+def damaged(detail: str) -> ModelError:
+    return ModelError(f"the model is damaged: {detail}; copy or convert it again")
+
+
+def truncated(size: int) -> ModelError:
+    return ModelError(
+        f"the model is truncated or damaged: it refers to data beyond its {size:,} bytes; "
+        "copy or download it again"
+    )
+
+
+def gather(data: memoryview, positions: Indices, dtype: str) -> NDArray[Any]:
+    """Read one little-endian value at each byte position. The caller has checked them."""
+    kind = np.dtype(f"<{dtype}")
+    size = kind.itemsize
+    if np.bitwise_or.reduce(positions) % size:  # some writers do not align what they should
+        return np.ndarray(len(data) - size + 1, kind, data, strides=(1,))[positions]
+    # As plain bytes, or NumPy would copy a whole file that lies unaligned in its container.
+    items = np.frombuffer(data, f"V{size}", len(data) // size)
+    return items.take(positions >> size.bit_length() - 1).view(kind)
+
+
+class Flatbuffer:
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self._allowance = _ALLOWANCE_PER_BYTE * len(data) + _ALLOWANCE_BASE
+
+    def root(self) -> Tables:
+        return Tables(self, self.follow(np.zeros(1, np.int64)))
+
+    def spend(self, cost: int) -> None:
+        self._allowance -= cost
+        if self._allowance < 0:
+            raise damaged("its tables describe far more data than the file holds")
+
+    def require(self, ends: Indices) -> None:
+        if len(ends) and ends.max() > len(self.data):
+            raise truncated(len(self.data))
+
+    def read(self, positions: Indices, dtype: str) -> NDArray[Any]:
+        self.require(positions + int(dtype[1]))
+        return gather(self.data, positions, dtype)
+
+    def follow(self, positions: Indices) -> Indices:
+        targets: Indices = positions + self.read(positions, "u4")
+        return targets
+
+
+class Tables:
+    """Tables of one type. Position 0 is an absent table, whose fields all have defaults."""
+
+    def __init__(self, buffer: Flatbuffer, positions: Indices) -> None:
+        self.buffer = buffer
+        self.positions = positions
+        self.present = positions > 0
+        self._vtables = np.where(self.present, positions - buffer.read(positions, "i4"), 0)
+        if (self._vtables < 0).any():
+            raise damaged("a table's layout lies before the start of the file")
+        self._vtable_sizes = buffer.read(self._vtables, "u2") * self.present
+        buffer.require(self._vtables + self._vtable_sizes)
+        buffer.require(positions + buffer.read(self._vtables + 2, "u2") * self.present)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def only(self, wanted: NDArray[np.bool_]) -> Tables:
+        return Tables(self.buffer, self.positions[wanted])
+
+    def _field(self, slot: int) -> tuple[NDArray[np.bool_], Indices]:
+        """Which tables store the field, and where those do."""
+        entry = 4 + 2 * slot
+        listed = self._vtable_sizes >= entry + 2
+        offsets = gather(self.buffer.data, (self._vtables + entry) * listed, "u2") * listed
+        stored = offsets > 0
+        return stored, (self.positions + offsets)[stored]
+
+    def has(self, slot: int) -> NDArray[np.bool_]:
+        return self._field(slot)[0]
+
+    def scalar(self, slot: int, dtype: str) -> Indices:
+        stored, positions = self._field(slot)
+        column = np.zeros(len(self), np.int64)
+        if len(positions):
+            column[stored] = self.buffer.read(positions, dtype)
+        return column
+
+    def table(self, slot: int) -> Tables:
+        stored, positions = self._field(slot)
+        targets = np.zeros(len(self), np.int64)
+        targets[stored] = self.buffer.follow(positions)
+        return Tables(self.buffer, targets)
+
+    def spans(self, slot: int, item_size: int) -> tuple[Indices, Indices]:
+        """Where each vector starts and how many items it has, without reading them."""
+        stored, positions = self._field(slot)
+        starts, lengths = np.zeros((2, len(self)), np.int64)
+        if len(positions):
+            headers = self.buffer.follow(positions)
+            starts[stored] = headers + 4
+            lengths[stored] = self.buffer.read(headers, "u4")
+            self.buffer.require(starts + lengths * item_size)
+        return starts, lengths
+
+    def vectors(self, slot: int, dtype: str, limit: tuple[int, str] | None = None) -> Ragged:
+        """Read a vector of scalars from each table. `limit` caps the length of each."""
+        item_size = int(dtype[1])
+        starts, lengths = self.spans(slot, item_size)
+        if not lengths.any():
+            return Ragged(np.empty(0, dtype), lengths)
+        if limit:
+            limits.require(int(lengths.max(initial=0)), *limit)
+        self.buffer.spend(int(lengths.sum()) * item_size)
+        return Ragged(gather(self.buffer.data, runs(starts, lengths, item_size), dtype), lengths)
+
+    def children(self, slot: int, limit: int, what: str) -> tuple[Tables, Ragged]:
+        """Join every table's vector of tables. The second result says whose each one is."""
+        starts, lengths = self.spans(slot, 4)
+        total = int(lengths.sum())
+        limits.require(total, limit, what)
+        self.buffer.spend(total * _TABLE_COST)
+        positions = self.buffer.follow(runs(starts, lengths, 4))
+        return Tables(self.buffer, positions), Ragged(positions, lengths)
+
+    def strings(self, slot: int) -> list[str]:
+        starts, lengths = self.spans(slot, 1)
+        limits.require(int(lengths.max(initial=0)), limits.NAME_BYTES, "bytes in a name")
+        self.buffer.spend(int(lengths.sum()))
+        data = self.buffer.data
+        return [
+            str(data[start:stop], "utf-8", "replace")
+            for start, stop in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        ]

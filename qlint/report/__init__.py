@@ -1,0 +1,1 @@
+"""What a run found. Emitters and the API see these values, and never a model."""

@@ -1,0 +1,1 @@
+"""The per-layer summary, and the comparison with an old model."""

@@ -1,0 +1,195 @@
+"""Compares the per-layer summaries and the findings of an old and a new model."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+
+from qlint.analysis.policy import Policy
+from qlint.changes import Change, Effect
+from qlint.ir.dtypes import BITS
+from qlint.layers import Layer, Port, Weights, grain_words, range_words
+from qlint.report.findings import Comparison, Finding, ModelReport, Site, without_sites
+from qlint.review.matching import Key, Pairing, match_layers
+from qlint.support import wording
+
+# Retraining moves a range by a small factor. Four is two bits of precision.
+RANGE_FACTOR = 4
+
+# Higher is better. A move between equals trades one thing for another, and so counts as worse.
+_SCHEMES = {
+    "float": 0,
+    "float16": 1,
+    "weight-only": 2,
+    "dynamic-range": 3,
+    "mixed": 4,
+    "uint8": 5,
+    "int8": 6,
+    "int16": 6,
+    "precompiled": 7,
+}
+_ARITHMETIC = {"float": 0, "hybrid": 1, "integer": 2}
+_GRAINS = {"layer": 0, "channel": 1, "block": 2}
+_PLACES = {"refused": 0, "wrong": 0, "cpu": 1, "accepted": 2, "removed": 2}
+
+# Converters number their outputs afresh, so a shape says more than a name does.
+_PORT_KEYS: tuple[Key[Port], ...] = (
+    lambda port: port.name and (port.name, port.shape),
+    lambda port: (port.shape,),
+    lambda port: port.name,
+)
+
+Position = tuple[int, int | None]
+
+
+class Comparer:
+    """Changes are known before the rules run, and new and fixed findings only after."""
+
+    def __init__(self, old: ModelReport, new: ModelReport, policy: Policy) -> None:
+        self._old, self._policy = old, policy
+        self._before, self._after = old.layers or [], new.layers or []
+        self._old_of = match_layers(self._before, self._after)
+        self.changes = [
+            *self._scheme(old.scheme or "", new.scheme or ""),
+            *_port_changes("input", old.inputs, new.inputs),
+            *_port_changes("output", old.outputs, new.outputs),
+            *self._layers(),
+        ]
+
+    def comparison(self, findings: Sequence[Finding]) -> Comparison:
+        moved: dict[Position, Position] = {
+            self._before[before].position: self._after[after].position
+            for after, before in self._old_of.items()
+        }
+
+        def old_key(finding: Finding, site: Site) -> Hashable:
+            return _site_key(finding, site, moved.get((site.subgraph, site.operator)))
+
+        def new_key(finding: Finding, site: Site) -> Hashable:
+            return _site_key(finding, site, (site.subgraph, site.operator))
+
+        return Comparison(
+            self._old.title,
+            len(moved),
+            tuple(self.changes),
+            _only_in(findings, new_key, self._old.findings, old_key),
+            _only_in(self._old.findings, old_key, findings, new_key),
+        )
+
+    def _scheme(self, before: str, after: str) -> Iterator[Change]:
+        if before != after:
+            better = after == self._policy.scheme or _SCHEMES[after] > _SCHEMES[before]
+            yield Change("scheme", _effect(better), before, after)
+
+    def _layers(self) -> Iterator[Change]:
+        for place, new in enumerate(self._after):
+            if (counterpart := self._old_of.get(place)) is None:
+                changes: Iterable[Change] = [Change("added", "changed", "", new.opcode)]
+            else:
+                changes = self._layer(self._before[counterpart], new)
+            for change in changes:
+                yield change._replace(subgraph=new.subgraph, operator=new.operator, name=new.name)
+        kept = set(self._old_of.values())
+        for place, old in enumerate(self._before):
+            if place not in kept:
+                yield Change("removed", "changed", old.opcode, "", name=old.name)
+
+    def _layer(self, old: Layer, new: Layer) -> Iterator[Change]:
+        if old.opcode != new.opcode:
+            yield Change("operator", "changed", old.opcode, new.opcode)
+        before, after = old.arithmetic, new.arithmetic
+        if before != after and before in _ARITHMETIC and after in _ARITHMETIC:
+            better = _ARITHMETIC[after] > _ARITHMETIC[before]
+            yield Change("arithmetic", _effect(better), before, after)
+        else:
+            if old.output_type != new.output_type:
+                yield Change("activations", "changed", old.output_type or "", new.output_type or "")
+            if old.weights and new.weights and old.weights.type != new.weights.type:
+                yield Change("weights", "changed", old.weights.type, new.weights.type)
+        if old.weights and new.weights:
+            yield from _granularity(
+                old.weights, new.weights, self._policy.granularity_of(new.opcode)
+            )
+        for target, after in new.placement.items():
+            before = old.placement[target]
+            if rise := _PLACES[after] - _PLACES[before]:
+                yield Change("placement", _effect(rise > 0), before, after, target=target)
+        if old.range and new.range and _moved_far(old.range, new.range):
+            yield Change("range", "changed", range_words(old.range), range_words(new.range))
+
+
+def _effect(better: bool) -> Effect:
+    return "better" if better else "worse"
+
+
+def _granularity(old: Weights, new: Weights, wanted: str) -> Iterator[Change]:
+    if not (old.granularity and new.granularity):
+        return
+    before, after = ((_GRAINS[w.granularity or ""], -(w.block_size or 0)) for w in (old, new))
+    if before == after or (new.channels == 1 and "block" not in (old.granularity, new.granularity)):
+        return  # one channel with one scale is both per-tensor and per-channel
+    effect = _effect(after > before)
+    if old.granularity != new.granularity and wanted in (old.granularity, new.granularity):
+        effect = _effect(wanted == new.granularity)
+    elif old.granularity == "block" and BITS.get(new.type, 0) > BITS.get(old.type, 0):
+        effect = "changed"  # blocks only make up for narrow weights
+    yield Change("granularity", effect, grain_words(old), grain_words(new))
+
+
+def _moved_far(old: tuple[float, float], new: tuple[float, float]) -> bool:
+    narrow, wide = sorted((old[1] - old[0], new[1] - new[0]))
+    return wide >= RANGE_FACTOR * narrow > 0
+
+
+def _port_changes(side: str, old: Sequence[Port], new: Sequence[Port]) -> Iterator[Change]:
+    pairing, places = Pairing(old, new), (range(len(old)), range(len(new)))
+    for key in _PORT_KEYS:
+        pairing.pair(key, *places, unique=True)
+    pairing.pair(lambda port: True, *places)
+    # An added or removed port shifts the later ones, which is no second cause.
+    in_order = dict(zip(sorted(pairing.old_of), sorted(pairing.new_of), strict=True))
+    for place, port in enumerate(new):
+        if (former := pairing.old_of.get(place)) is None:
+            differences = [("io-count", "absent", _described(port))]
+        else:
+            differences = list(_port_differences(old[former], port))
+            if former != in_order[place]:
+                differences.append(("io-order", f"{side} {former}", f"{side} {place}"))
+        for kind, before, after in differences:
+            where = port.subgraph, None, port.tensor, port.name, f"{side} {place}"
+            yield Change(kind, "worse", before, after, *where)
+    for place, port in enumerate(old):
+        if place not in pairing.new_of:
+            gone = Change("io-count", "worse", _described(port), "absent")
+            yield gone._replace(name=port.name, port=f"{side} {place}")
+
+
+def _port_differences(old: Port, new: Port) -> Iterator[tuple[str, str, str]]:
+    if old.type != new.type:
+        yield "io-type", old.type, new.type
+    elif old.parameters != new.parameters:
+        yield "io-parameters", old.parameters, new.parameters
+    if old.shape != new.shape:
+        yield "io-shape", wording.shape(old.shape), wording.shape(new.shape)
+
+
+def _described(port: Port) -> str:
+    return f"{port.type} {wording.shape(port.shape)}"
+
+
+def _site_key(finding: Finding, site: Site, position: Position | None) -> Hashable:
+    place = site.name if site.operator is None else position
+    return finding.code, finding.target, finding.cause, site.operator is None, place
+
+
+def _only_in(
+    findings: Sequence[Finding],
+    key: Callable[[Finding, Site], Hashable],
+    others: Sequence[Finding],
+    other_key: Callable[[Finding, Site], Hashable],
+) -> tuple[Finding, ...]:
+    unclaimed = Counter(other_key(finding, site) for finding in others for site in finding.sites)
+
+    def is_shared(finding: Finding, site: Site) -> bool:
+        unclaimed[found := key(finding, site)] -= 1
+        return unclaimed[found] >= 0
+
+    return tuple(without_sites(findings, is_shared))

@@ -1,0 +1,133 @@
+"""Works out the per-layer summary that `--layers`, `--against` and the HTML report are made of."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import TYPE_CHECKING
+
+from qlint.analysis.granularity.readings import grain_of
+from qlint.analysis.peaks import Channels, measure_peaks
+from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.graph import Graph, Node
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import Trait
+from qlint.ir.quantization import is_quantized, parameters, real_range
+from qlint.layers import Layer, Port, Weights
+from qlint.rules.framework.visit import Visit
+
+if TYPE_CHECKING:
+    from qlint.targets.framework.target import Placement
+
+# By the name of an `Outcome`, gravest first.
+_PLACES = {"REFUSED": "refused", "CPU": "cpu", "WRONG": "wrong"}
+
+
+def summarize_layers(visit: Visit) -> list[Layer]:
+    stored = {node: _stored_weights(node, visit.graph) for node in visit.graph.nodes}
+    scaled = (pair for pairs in stored.values() for pair in pairs if pair[0].quantization.count)
+    bits = {key: peaks.bits(key[0]) for key, peaks in measure_peaks(scaled, visit.measures).items()}
+    return [
+        _layer(node, _weights(pairs, bits) if pairs else None, visit)
+        for node, pairs in stored.items()
+    ]
+
+
+def summarize_ports(tensors: Sequence[Tensor]) -> tuple[Port, ...]:
+    return tuple(
+        Port(
+            tensor.subgraph,
+            tensor.index,
+            tensor.name,
+            tensor.dtype,
+            tensor.signature or tensor.shape,
+            "" if tensor.dtype in FLOATS else parameters(tensor),
+        )
+        for tensor in tensors
+    )
+
+
+def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
+    source = node.operand(0) if node.input is ABSENT else node.input
+    output, producers = node.output, visit.graph.producers
+    quantization = output.quantization
+    scaled = quantization.count == 1 and output.dtype not in FLOATS
+    return Layer(
+        *node.position,
+        node.opcode,
+        node.op.custom_code or None,
+        node.layer,
+        tuple([producers[tensor].op.index for tensor in node.op.inputs if tensor in producers]),
+        _arithmetic(node, source, weights),
+        None if source is ABSENT else source.dtype,
+        None if output is ABSENT else output.dtype,
+        output.shape,
+        quantization.scale if scaled else None,
+        quantization.zero_point if scaled else None,
+        _real_range(output) if scaled else None,
+        weights,
+        {name: _place(node, placement) for name, placement in visit.placements.items()},
+    )
+
+
+def _arithmetic(node: Node, source: Tensor, weights: Weights | None) -> str:
+    if Trait.CONVERTS in node.row.traits:
+        return "conversion"
+    if source.dtype in FLOATS or node.output.dtype in FLOATS:
+        return "hybrid" if weights and weights.granularity else "float"
+    return "integer" if is_quantized(source) or is_quantized(node.output) else "other"
+
+
+def _real_range(tensor: Tensor) -> tuple[float, float] | None:
+    valid = tensor.dtype in NARROW and 0 < tensor.quantization.scale < inf
+    return real_range(tensor) if valid else None
+
+
+def _place(node: Node, placement: "Placement") -> str:
+    if placement.refusals:
+        return "refused"
+    if reasons := placement.reasons.get(node):
+        outcomes = {reason.outcome.name for reason in reasons if reason.outcome}
+        return next((place for name, place in _PLACES.items() if name in outcomes), "accepted")
+    return "removed" if node in placement.removed else "accepted"
+
+
+def _stored_weights(node: Node, graph: Graph) -> list[Channels]:
+    if node.opcode == "GATHER":  # its table is an embedding's weights
+        operands = [node.input]
+    elif node.weights is ABSENT or node.opcode == "DENSIFY":  # counted where they are used
+        return []
+    else:
+        operands = node.operands("weights", "kernel")
+    stored = map(graph.stored, operands)
+    return [(tensor, _channel_axis(node, tensor)) for tensor in stored if tensor is not ABSENT]
+
+
+def _weights(stored: list[Channels], bits: dict[Channels, float]) -> Weights:
+    first, axis = stored[0]
+    size = sum([tensor.size for tensor, _ in stored])
+    if not is_quantized(first):
+        return Weights(first.dtype, first.shape, size)
+    grain, blocks = grain_of(first, axis), first.quantization.blocks
+    scaled = [tensor.quantization for tensor, _ in stored if tensor.quantization.count]
+    return Weights(
+        first.dtype,
+        first.shape,
+        size,
+        "layer" if grain == "either" else grain,
+        axis if grain == "channel" else None,
+        blocks.size if blocks and grain == "block" else None,
+        first.shape[axis] if 0 <= axis < len(first.shape) else 1,
+        min([quantization.min_scale for quantization in scaled], default=None),
+        max([quantization.max_scale for quantization in scaled], default=None),
+        min([bits[channels] for channels in stored if channels in bits], default=None),
+    )
+
+
+def _channel_axis(node: Node, weights: Tensor) -> int:
+    quantization = weights.quantization
+    if quantization.count > 1:
+        return quantization.axis
+    if quantization.blocks and quantization.blocks.axes:
+        return quantization.blocks.axes[0]
+    if node.opcode == "BATCH_MATMUL":
+        return len(weights.shape) - (2 if node.op.option("adj_y") else 1)
+    return node.channel_axis(weights)

@@ -1,0 +1,3 @@
+"""The version of qlint."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,59 @@
+"""Groups a placement's reasons by cause, each with its wording and the remedies that fit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT
+from qlint.support import wording
+from qlint.targets.framework.constraints import Outcome, Reason
+from qlint.targets.framework.target import UNSUPPORTED, Placement
+
+Rejected = list[tuple[Node | None, Reason]]  # no node: the model as a whole
+
+
+class Group(NamedTuple):
+    code: str
+    statement: str  # never holds text from the model
+    remedies: list[str]
+    rejected: Rejected
+
+
+def groups(placement: Placement, outcome: Outcome) -> Iterator[Group]:
+    by_code: dict[tuple[str, str], Rejected] = {}
+    for node, reason in _rejected(placement, outcome):
+        by_code.setdefault((reason.code, reason.requirement), []).append((node, reason))
+    for (code, requirement), rejected in by_code.items():
+        remedies = [
+            f"{remedy.problem}: {remedy.fix}"
+            for remedy in placement.target.remedies
+            if any(remedy.fits(node, reason, placement) for node, reason in rejected)
+        ]
+        statement = _unsupported(rejected) if code == UNSUPPORTED else requirement
+        yield Group(code, statement, remedies, rejected)
+
+
+def found(node: Node | None, reason: Reason) -> str:
+    """A site shows its opcode already, so the types take the place of that."""
+    if node is None or reason.found != node.opcode:
+        return reason.found
+    ends = node.input if node.data else node.operand(0), node.output
+    return " -> ".join(tensor.dtype for tensor in ends if tensor is not ABSENT)
+
+
+def _rejected(placement: Placement, outcome: Outcome) -> Iterator[tuple[Node | None, Reason]]:
+    """In the model's order. An operator counts once for each code, with its first reason."""
+    yield from ((None, reason) for reason in placement.refusals if reason.outcome is outcome)
+    for node in filter(placement.reasons.__contains__, placement.graph.nodes):
+        seen = set()
+        for reason in placement.reasons[node]:
+            if reason.outcome is outcome and reason.code not in seen:
+                seen.add(reason.code)
+                yield node, reason
+
+
+def _unsupported(rejected: Rejected) -> str:
+    opcodes = {node.opcode for node, _ in rejected if node}
+    custom = ["custom operators"] if "CUSTOM" in opcodes else []
+    listed = wording.listing([*sorted(opcodes - {"CUSTOM"}), *custom], "or")
+    return f"it does not support {listed}"
