@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-<!-- For Microsoft's SARIF validator, which tests/test_sarif.py runs. -->
+<!-- For Microsoft's SARIF validator, which tests/emit/test_sarif.py runs. -->
 <Properties>
   <!-- GitHub's rules are off by default, even when their kind is selected. -->
   <Properties Key="GH1001.ProvideRequiredLocationProperties.Options">

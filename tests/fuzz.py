@@ -16,8 +16,8 @@ with atheris.instrument_imports(include=["qlint"]):
         __import__(module.name)
 
 from fixtures import containers
-from tests.faults import FAULTS
-from tests.mutations import absurd_model, exercise
+from tests.support.faults import FAULTS
+from tests.support.mutations import absurd_model, exercise
 
 FOLDER = Path(tempfile.mkdtemp(prefix="qlint-fuzz-"))
 MODELS = [fault.twins()[0].bytes() for fault in FAULTS]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import qlint
-from tests.helpers import ROOT, SAMPLES, command
+from tests.support.helpers import ROOT, SAMPLES, command
 
 MODEL = SAMPLES / "mobilenet_int8_pertensor.tflite"
 

@@ -1,0 +1,54 @@
+"""What most tests need: lint a built model, or run the real command."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import qlint
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "fixtures" / "models"
+
+
+def lint(model, **options):
+    """The report on one built model, which must be readable."""
+    (report,) = qlint.lint(model.bytes(), config=False, **options).models
+    assert report.error is None
+    return report
+
+
+def found(model, level=None, **options):
+    """The names of the rules that fire, or of those that fire at one level."""
+    return [f.rule.name for f in lint(model, **options).findings if level in (None, f.level)]
+
+
+def command(*arguments, cwd, env=None, **more):
+    """Run `qlint` in a process of its own."""
+    clean = {key: value for key, value in os.environ.items() if "COLOR" not in key}
+    return subprocess.run(
+        [sys.executable, "-m", "qlint", *map(str, arguments)],
+        cwd=cwd,
+        env={**clean, "PYTHONPATH": str(ROOT), **(env or {})},
+        **{"capture_output": True, "text": True, "timeout": 120, **more},
+    )
+
+
+def missing(tool):
+    """Skip the test, or in a run that must have every tool, fail it."""
+    if os.environ.get("QLINT_TESTS_NEED_ALL_TOOLS"):
+        pytest.fail(f"{tool} is missing")
+    pytest.skip(f"{tool} is missing", allow_module_level=True)
+
+
+def tool(name):
+    return shutil.which(name) or missing(name)
+
+
+def need_package(name):
+    if not find_spec(name):
+        missing(name)

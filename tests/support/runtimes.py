@@ -1,0 +1,60 @@
+"""Run a built model on LiteRT ("litert"), LiteRT with XNNPACK ("xnnpack") or TFLite Micro."""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from qlint.ir.dtypes import INTEGER_RANGE
+from tests.support.helpers import missing, need_package
+
+PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
+
+
+class Result(NamedTuple):
+    status: str  # "ok", "refuses" or "aborts"
+    outputs: list  # as stored, not dequantized
+    message: str
+
+
+@cache
+def _worker(runtime):
+    script = Path(__file__).with_name("runtime_worker.py")
+    worker = subprocess.Popen(
+        [sys.executable, script, runtime],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+    )
+    atexit.register(worker.communicate)
+    return worker
+
+
+def random_inputs(model, seed=0):
+    """Stored values that span each input's type; small positive ones for indices."""
+    random = np.random.default_rng(seed)
+    arrays = []
+    for tensor in model.main.inputs:
+        if tensor.dtype in ("int8", "uint8", "int16"):
+            values = random.integers(*INTEGER_RANGE[tensor.dtype], tensor.shape, endpoint=True)
+        else:
+            values = random.uniform(0.1, 1.9, tensor.shape)
+        arrays.append(np.asarray(values).astype(tensor.dtype))
+    return arrays
+
+
+def run(runtime, model, inputs=None):
+    need_package(PACKAGES[runtime])
+    if not hasattr(os, "fork"):
+        missing("os.fork")
+    worker = _worker(runtime)
+    inputs = random_inputs(model) if inputs is None else inputs
+    pickle.dump((model.bytes(), inputs, len(model.main.outputs)), worker.stdin)
+    worker.stdin.flush()
+    return Result(*pickle.load(worker.stdout))
