@@ -2,14 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-Effect = Literal["worse", "better", "changed"]
+Trend = Literal["worse", "better", "changed"]
 
 
 class Change(NamedTuple):
     """One difference. Indices are the new model's, and None for what only the old one has."""
 
     kind: str
-    effect: Effect
+    effect: Trend
     before: str
     after: str
     subgraph: int | None = None

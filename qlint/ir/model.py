@@ -70,7 +70,7 @@ class Quantization:
         return self.pool[1][self.zero_point_start : self.zero_point_start + self.zero_point_count]
 
 
-UNQUANTIZED = Quantization()
+NO_QUANTIZATION = Quantization()
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -83,7 +83,7 @@ class Tensor:
     dtype: str
     shape: tuple[int, ...]
     signature: tuple[int, ...] = ()  # the shape with -1 for dynamic extents, or empty
-    quantization: Quantization = UNQUANTIZED
+    quantization: Quantization = NO_QUANTIZATION
     constant: bool = False
     variable: bool = False
     encoded: bool = False  # sparse or compressed, so the bytes are not plain values

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from qlint.analysis.policy import Policy
-from qlint.changes import Change, Effect
+from qlint.changes import Change, Trend
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, Port, Weights, grain_words, range_words
 from qlint.report.findings import Comparison, Finding, ModelReport, Site, without_sites
@@ -116,7 +116,7 @@ class Comparer:
             yield Change("range", "changed", range_words(old.range), range_words(new.range))
 
 
-def _effect(better: bool) -> Effect:
+def _effect(better: bool) -> Trend:
     return "better" if better else "worse"
 
 

@@ -12,7 +12,7 @@ from qlint.analysis.granularity.readings import (
     INDEX_ARITHMETIC,
     ONE_OPERATORS,
     OneReading,
-    has_parameters,
+    quantized_for_one,
 )
 from qlint.analysis.granularity.verifier import misses, model_granularity
 from qlint.analysis.policy import OneConfig, OneLayer
@@ -118,10 +118,10 @@ def _value_types(node: Node, plan: Plan) -> Faults:
     wanted, inputs = plan.mode(node).dtype, node.operands("data", "weights")
     values = [*_outputs(node, plan), *inputs]
     of_indices = node.opcode in INDEX_ARITHMETIC and node.output.dtype in _WIDE
-    if of_indices or (node.opcode == "RESHAPE" and not has_parameters(node.output)):
+    if of_indices or (node.opcode == "RESHAPE" and not quantized_for_one(node.output)):
         wanted = node.output.dtype
     elif node.opcode == "CAST":
-        values = list(filter(has_parameters, values))
+        values = list(filter(quantized_for_one, values))
     elif node.opcode in (*_COMPARISONS, "ARG_MAX"):
         values = inputs
     return _mistyped(values, wanted)
@@ -142,7 +142,7 @@ def _bias_scale(node: Node, plan: Plan) -> Faults:
     if not _checks_bias(node):
         return
     data, weights, bias = (t.quantization for t in (node.input, node.weights, node.bias))
-    scaled = all(map(has_parameters, (node.input, node.weights, node.bias)))
+    scaled = all(map(quantized_for_one, (node.input, node.weights, node.bias)))
     if not scaled or data.count != 1 or weights.count != bias.count:
         yield node.bias, f"{data.count} input, {weights.count} weight and {bias.count} bias scales"
         return
@@ -185,7 +185,7 @@ def _declared(option: str, tensor: Callable[[Node], Tensor], always: bool = Fals
         operand = tensor(node)
         # Of a missing options table, the importer fills in only the input's type.
         declared = node.op.option(option, operand.dtype if option == "in_data_type" else "no type")
-        fits = declared == operand.dtype or not (always or has_parameters(operand))
+        fits = declared == operand.dtype or not (always or quantized_for_one(operand))
         return None if fits else f"{declared} for a tensor of {operand.dtype}"
 
     return Check(option.replace("_", "-"), f"the option {option} must be its tensor's type", fault)

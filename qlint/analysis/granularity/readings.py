@@ -24,7 +24,7 @@ ONE_OPERATORS = frozenset(
 INDEX_ARITHMETIC = frozenset({"ADD", "MUL", "CONCATENATION"})
 
 
-def has_parameters(tensor: Tensor) -> bool:
+def quantized_for_one(tensor: Tensor) -> bool:
     """ONE's test, which calibration statistics alone also pass."""
     q = tensor.quantization
     return bool((q.min_count and q.max_count) or (q.count and q.zero_point_count))
@@ -69,7 +69,7 @@ class OneReading:
         return tensors
 
     def _demands_scale(self, tensor: Tensor) -> bool:
-        return has_parameters(tensor) or not self.graph.has_source(tensor)
+        return quantized_for_one(tensor) or not self.graph.has_source(tensor)
 
     def weights(self, node: Node) -> Sequence[Tensor]:
         """The operands that the mode applies to."""
@@ -88,7 +88,7 @@ class OneReading:
 
     def is_per_channel(self, tensor: Tensor, axis: int) -> bool:
         q = tensor.quantization
-        if not has_parameters(tensor) or q.axis != axis or not 0 <= axis < len(tensor.shape):
+        if not quantized_for_one(tensor) or q.axis != axis or not 0 <= axis < len(tensor.shape):
             return False
         dynamic = tensor.signature[axis : axis + 1] == (-1,)
         return q.count == q.zero_point_count == (0 if dynamic else tensor.shape[axis])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qlint.ir.model import UNQUANTIZED, Blocks, Quantization
+from qlint.ir.model import NO_QUANTIZATION, Blocks, Quantization
 from qlint.reader import limits
 from qlint.reader.model.flatbuffer import Tables
 from qlint.reader.model.schemas import Schema
@@ -46,7 +46,7 @@ def read_quantization(all_tables: Tables, schema: Schema) -> list[Quantization]:
         if replacement.blocks or not decoded[row].count:
             decoded[row] = replacement
     remaining = iter(decoded)
-    return [next(remaining) if has else UNQUANTIZED for has in all_tables.present.tolist()]
+    return [next(remaining) if has else NO_QUANTIZATION for has in all_tables.present.tolist()]
 
 
 def _narrowest(minimums: Ragged, maximums: Ragged) -> NDArray[np.float32]:

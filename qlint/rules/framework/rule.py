@@ -41,13 +41,13 @@ class Problem(NamedTuple):
     details: tuple[tuple[str, str], ...] = ()
 
 
-Check = Callable[[Visit], Iterable[Problem]]
+RuleFunction = Callable[[Visit], Iterable[Problem]]
 
 
 class Rule:
     def __init__(
         self,
-        check: Check,
+        check: RuleFunction,
         code: str,
         level: Level,
         message: str,
@@ -87,7 +87,7 @@ def rule(
     withholds: bool = False,
     circle: bool = True,
     needs: Iterable[str] = (),
-) -> Callable[[Check], Check]:
+) -> Callable[[RuleFunction], RuleFunction]:
     """Register a rule, named after its function.
 
     `withholds`: what it reports is hidden from later rules, so that one fault is one finding.
@@ -95,7 +95,7 @@ def rule(
     `needs`: it runs only if one of these options is given; see `Policy.demands`.
     """
 
-    def register(check: Check) -> Check:
+    def register(check: RuleFunction) -> RuleFunction:
         REGISTERED.append(Rule(check, code, level, message, withholds, circle, tuple(needs)))
         return check
 
