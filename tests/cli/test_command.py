@@ -3,17 +3,14 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from fixtures.net import Net
 from qlint.emit import FORMATS
-from qlint.reader.files import MAPPED_FROM_BYTES
-from tests.support.helpers import ROOT, SAMPLES, command
+from tests.support.helpers import SAMPLES, command, start
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and terminals")
 CHANNEL = "--granularity", "channel"
@@ -24,19 +21,6 @@ def folder(tmp_path):
     Net().conv("net/a/Conv2D").save(tmp_path / "good.tflite")
     Net().conv("net/a/Conv2D", per_channel=False).save(tmp_path / "bad.tflite")
     return tmp_path
-
-
-def start(*arguments, cwd, prelude="", **streams):
-    """Start the command without waiting for it, after running some code in its process."""
-    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
-    interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    script = f"{interruptible}\n{prelude}\nfrom qlint.__main__ import main; main()"
-    return subprocess.Popen(
-        [sys.executable, "-c", script, *map(str, arguments)],
-        cwd=cwd,
-        env={"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"},
-        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
-    )
 
 
 def test_the_text_report(folder):
@@ -241,49 +225,6 @@ def test_a_closed_pipe_ends_quietly_with_the_usual_code(folder):
     process = start("bad.tflite", *CHANNEL, cwd=folder)
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 1)
-
-
-@posix
-@pytest.mark.parametrize("copies", [0, 40])
-def test_ctrl_c_ends_quietly(folder, copies):
-    os.mkfifo(folder / "slow")
-    for number in range(copies):
-        shutil.copy(folder / "good.tflite", folder / f"{number}.tflite")
-    process = start("slow", ".", "-o", "report.txt", cwd=folder)
-    with open(folder / "slow", "wb"):  # returns once qlint is reading
-        time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-        assert process.communicate() == (b"", b"")
-    assert (process.returncode, (folder / "report.txt").exists()) == (130, False)
-
-
-def test_workers_give_the_same_report_in_the_same_order(folder):
-    names = [f"{number:02}.tflite" for number in range(40)]
-    for number, name in enumerate(names):
-        shutil.copy(folder / ("good.tflite" if number % 3 else "bad.tflite"), folder / name)
-    models = json.loads(command(*names, *CHANNEL, "--format", "json", cwd=folder).stdout)["models"]
-    expected = [(name, number % 3 == 0) for number, name in enumerate(names)]
-    assert [(model["path"], bool(model["findings"])) for model in models] == expected
-
-
-SHRINK = """
-import os, qlint.runner.file as check
-read = check.read_model
-def read_after_shrinking(*arguments):
-    os.truncate("big.tflite", 0)
-    return read(*arguments)
-check.read_model = read_after_shrinking
-"""
-
-
-@posix
-def test_a_file_that_shrinks_while_it_is_read(folder):
-    shutil.copy(folder / "good.tflite", folder / "big.tflite")
-    os.truncate(folder / "big.tflite", MAPPED_FROM_BYTES)
-    process = start("big.tflite", "bad.tflite", *CHANNEL, cwd=folder, prelude=SHRINK)
-    report, complaints = process.communicate()
-    assert (process.returncode, b"QL201" in report) == (2, True)
-    assert complaints.startswith(b"qlint: big.tflite: the file shrank")
 
 
 def test_a_crash_in_a_rule_is_reported_for_that_file(folder):

@@ -38,6 +38,19 @@ def command(*arguments, cwd, env=None, **more):
     )
 
 
+def start(*arguments, cwd, prelude="", **streams):
+    """Start the command without waiting for it, after running some code in its process."""
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{interruptible}\n{prelude}\nfrom qlint.__main__ import main; main()"
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        cwd=cwd,
+        env={"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"},
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
+    )
+
+
 def missing(tool):
     """Skip the test, or in a run that must have every tool, fail it."""
     if os.environ.get("QLINT_TESTS_NEED_ALL_TOOLS"):
