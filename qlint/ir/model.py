@@ -9,12 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+# Why a tensor's data in another file was not read. LiteRT refuses a model whose file is "missing",
+# or too "short" for the tensor. The others say nothing against the model: the file is "unreachable"
+# if there is no folder to look in or qlint may not read it, and "packed" data is not plain values.
+ExternalFault = Literal["", "missing", "short", "unreachable", "packed"]
 
 
 class Storage(Protocol):
@@ -92,6 +97,7 @@ class Tensor:
     size: int = 0  # of the stored data, in bytes
     storage: Storage | None = None  # None unless the values can be read
     external: str | None = None  # the file that holds the data, if not the model's own
+    external_fault: ExternalFault = ""
 
     @property
     def elements(self) -> int:

@@ -5,9 +5,11 @@ import os
 import stat
 from collections.abc import Iterator
 
+from qlint.ir.model import ExternalFault
 from qlint.reader import limits
 from qlint.support import wording
 from qlint.support.errors import ModelError
+from qlint.support.textfiles import is_stream
 
 # Smaller files are copied: it costs little, and a copy cannot shrink under the reader.
 MAPPED_FROM_BYTES = 16 << 20
@@ -37,15 +39,19 @@ def _why_unreadable(path: str, error: Exception) -> str:
     return f"the {'folder' if os.path.isdir(path) else 'file'} cannot be read: {reason.lower()}"
 
 
-def load_beside(model_path: str, name: str) -> memoryview | None:
+def load_beside(model_path: str, name: str) -> memoryview | ExternalFault:
     """Load a file that a model names. The name is untrusted, so only from the model's folder."""
-    folder = os.path.realpath(os.path.dirname(model_path))
+    if model_path == STDIN or is_stream(model_path) or not os.path.isfile(model_path):
+        return "unreachable"
     try:
+        folder = os.path.realpath(os.path.dirname(model_path))
         path = os.path.realpath(os.path.join(folder, name))
         inside = os.path.commonpath((folder, path)) == folder
-        return load(path) if inside and os.path.isfile(path) else None
-    except (ModelError, ValueError):
-        return None
+        return load(path) if inside and stat.S_ISREG(os.stat(path).st_mode) else "unreachable"
+    except (FileNotFoundError, NotADirectoryError):
+        return "missing"
+    except (ModelError, OSError, ValueError):
+        return "unreachable"
 
 
 def release(data: memoryview) -> None:

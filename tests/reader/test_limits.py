@@ -114,7 +114,7 @@ def test_an_external_file_is_opened_once_and_their_number_is_limited(monkeypatch
     for name in ("a", "./a", "b/../a", "c"):
         model.main.tensor("w", (1,), external=(name, 0, 1))
     opened = []
-    read_model(memoryview(model.bytes()), opened.append)
+    read_model(memoryview(model.bytes()), lambda name: opened.append(name) or "missing")
     assert opened == ["a", "c"]
     monkeypatch.setattr(limits, "EXTERNAL_FILES", 1)
     assert "2 weight files" in refusal(model.bytes())

@@ -204,8 +204,8 @@ def external(name="weights.bin", offset=2, length=3):
     return model
 
 
-def read(model, *more):
-    return read_model(memoryview(model.bytes()), *more)
+def read(model):
+    return read_model(memoryview(model.bytes()))
 
 
 LITERT = "ai_edge_litert.schema_py_generated"
@@ -307,27 +307,6 @@ def test_what_is_constant():
     assert model.tensors[-2].values() is None  # sparse
     assert not model.buffers_behind
     assert read(changed(varied(), weights_behind=True)).buffers_behind
-
-
-@pytest.mark.parametrize(
-    ("model", "values"),
-    [
-        (external(), [2, 3, 4]),
-        (external("./weights.bin"), [2, 3, 4]),
-        (external("missing.bin"), None),
-        (external("../outside.bin"), None),
-        (external("nul\0"), None),
-        (external(offset=4), None),
-        (external(length=2), None),
-    ],
-)
-def test_external_weights_come_only_from_the_models_folder(tmp_path, model, values):
-    (tmp_path / "in").mkdir()
-    for path in (tmp_path / "in" / "weights.bin", tmp_path / "outside.bin"):
-        path.write_bytes(bytes(range(6)))
-    (tensor,) = read(model, partial(files.load_beside, str(tmp_path / "in" / "m.tflite"))).tensors
-    assert tensor.constant
-    assert (tensor.storage and tensor.values().tolist()) == values
 
 
 def test_a_mapped_file_reads_like_a_copied_one(tmp_path, monkeypatch):

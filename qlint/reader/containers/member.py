@@ -15,6 +15,11 @@ class Member(NamedTuple):
     line: int | None  # of its array in a source file
     read: Callable[[], memoryview]  # raises `ModelError` for this member alone
 
+    @property
+    def is_file(self) -> bool:
+        """Only then does the model have a folder, in which to look for external weights."""
+        return self.name is None and self.line is None
+
 
 def giving(data: memoryview) -> Callable[[], memoryview]:
     return lambda: data

@@ -28,7 +28,7 @@ _SHORT_CODE, _CUSTOM_CODE, _LONG_CODE = 0, 1, 3
 _SHORT_CODE_PLACEHOLDER = 127
 
 
-def read_model(data: memoryview, open_external: OpenExternal = lambda name: None) -> Model:
+def read_model(data: memoryview, open_external: OpenExternal | None = None) -> Model:
     schema = schema_of(data)
     if schema is None:
         from qlint.reader.foreign import describe
@@ -38,7 +38,7 @@ def read_model(data: memoryview, open_external: OpenExternal = lambda name: None
         return _decode(Flatbuffer(data).root(), schema, open_external)
 
 
-def _decode(root: Tables, schema: Schema, open_external: OpenExternal) -> Model:
+def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) -> Model:
     root.spans(_DESCRIPTION, 1)  # unused, but a truncated file may lack nothing else
     graphs, _ = root.children(_SUBGRAPHS, limits.SUBGRAPHS, "subgraphs")
     graphs.spans(_NAME, 1)  # likewise

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qlint.ir.dtypes import BITS
-from qlint.ir.model import Tensor
+from qlint.ir.model import ExternalFault, Tensor
 from qlint.reader import limits
 from qlint.reader.model.flatbuffer import Tables, damaged, truncated
 from qlint.reader.model.quantization import read_quantization
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 
     from qlint.support.ragged import Indices
 
-# Gives the bytes of a file that a model names, or None if it cannot be had.
-OpenExternal = Callable[[str], memoryview | None]
+# Gives the bytes of a file that a model names, or why they cannot be had.
+OpenExternal = Callable[[str], memoryview | ExternalFault]
 
 _SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _VARIABLE, _SPARSITY, _SIGNATURE = range(8)
 _COMPRESSION = _EXTERNAL_BUFFER = 10  # Circle's and TFLite's use of one slot
 _MODEL_BUFFERS, _MODEL_EXTERNAL_GROUPS, _MODEL_EXTERNAL_BUFFERS = 4, 8, 9
+_PLAIN_PACKINGS = ("", "unpacked")
 _RANK_LIMIT = (limits.RANK, "dimensions in a tensor")
 
 
@@ -97,7 +98,7 @@ def read_tensors(
 
 
 def attach_external(
-    root: Tables, tables: Tables, tensors: tuple[Tensor, ...], open_external: OpenExternal
+    root: Tables, tables: Tables, tensors: tuple[Tensor, ...], open_external: OpenExternal | None
 ) -> None:
     """Point tensors at data in other files."""
     identifiers: Indices = tables.scalar(_EXTERNAL_BUFFER, "u4")
@@ -108,7 +109,7 @@ def attach_external(
     entries, _ = root.children(_MODEL_EXTERNAL_BUFFERS, limits.TENSORS, "buffers")
     columns = [entries.scalar(*field).tolist() for field in enumerate(("u4", "u4", "i8", "i8"))]
     places = {row[0]: row[1:] for row in zip(*columns, entries.strings(4), strict=True)}
-    storages: dict[str, ByteStorage | None] = {}
+    storages: dict[str, ByteStorage | ExternalFault] = {}
     for row in np.flatnonzero(identifiers).tolist():
         tensor, identifier = tensors[row], int(identifiers[row])
         if identifier not in places or places[identifier][0] >= len(files):
@@ -117,20 +118,26 @@ def attach_external(
             raise damaged(f"tensor {tensor.index} has data both inside and outside the file")
         group, tensor.offset, tensor.size, packing = places[identifier]
         tensor.external, tensor.constant = files[group], True
-        tensor.encoded |= bool(packing)
+        packed = packing not in _PLAIN_PACKINGS
+        tensor.encoded |= packed
         if (file := paths[group]) not in storages:
             limits.require(len(storages) + 1, limits.EXTERNAL_FILES, "weight files or more")
-            data = open_external(file)
-            storages[file] = None if data is None else ByteStorage(data)
-        if (storage := storages[file]) and _holds(storage, tensor):
+            data = open_external(file) if open_external else "unreachable"
+            storages[file] = data if isinstance(data, str) else ByteStorage(data)
+        if isinstance(storage := storages[file], str):
+            tensor.external_fault = storage
+        elif not 0 <= tensor.offset <= tensor.offset + tensor.size <= len(storage.data):
+            tensor.external_fault = "short"
+        elif packed:
+            tensor.external_fault = "packed"
+        elif _is_plain(tensor):
             tensor.storage = storage
 
 
-def _holds(storage: ByteStorage, tensor: Tensor) -> bool:
+def _is_plain(tensor: Tensor) -> bool:
     return (
         tensor.dtype in READABLE
         and not tensor.encoded
         and min(tensor.shape, default=1) > 0
         and tensor.elements * BITS[tensor.dtype] <= tensor.size * 8
-        and 0 <= tensor.offset <= len(storage.data) - tensor.size
     )
