@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from unicodedata import east_asian_width
 
+from qlint.emit.columns import lay_out, widest
 from qlint.emit.review import PLACES, layer_table
 from qlint.report.findings import ModelReport
 
@@ -12,7 +12,6 @@ WIDTH = 100
 
 _WHOLE_NAME = 200
 _LEAST = {"layer": 16, "type": 11}  # what these are cut to before any other column is cut
-_RIGHT = ("op", "bytes", "bits")
 _CODES_PER_LINE = 2
 _MARKS = dict(zip(PLACES.values(), "+-c!x", strict=True))
 _SHORTER = {
@@ -49,13 +48,10 @@ def layer_lines(model: ModelReport) -> Iterator[str]:
         columns, legend = _with_marks(columns, list(model.targets))
     widths = _fitted(columns)
     gap = "  " if _excess(widths, gap=2) <= 0 else " "
-    padded = [
-        list(map(_padder(heading, widths[heading]), (heading, *cells)))
-        for heading, cells in columns.items()
-    ]
+    lines = lay_out([[h, *cells] for h, cells in columns.items()], list(widths.values()), gap)
     indent = " " * (sum(widths.values()) + len(gap) * (len(widths) - 1) - widths.get("findings", 0))
-    for row, cells in enumerate(zip(*padded, strict=True), -1):
-        yield gap.join(cells).rstrip()
+    for row, line in enumerate(lines, -1):
+        yield line
         yield from (indent + codes for codes in further.get(row, ()))
     yield from legend
 
@@ -92,13 +88,8 @@ def _with_marks(columns: Columns, targets: list[str]) -> tuple[Columns, list[str
     return marked, ["; ".join(legend)] if len("; ".join(legend)) <= WIDTH else legend
 
 
-def _width(text: str) -> int:
-    wide = 0 if text.isascii() else sum(east_asian_width(letter) in "WF" for letter in text)
-    return len(text) + wide
-
-
 def _widths(columns: Columns) -> dict[str, int]:
-    return {heading: max(map(_width, {heading, *cells})) for heading, cells in columns.items()}
+    return {heading: widest([heading, *cells]) for heading, cells in columns.items()}
 
 
 def _least(columns: Columns) -> dict[str, int]:
@@ -122,18 +113,3 @@ def _fitted(columns: Columns) -> dict[str, int]:
             spare = {h: w * (3 if h in least else 1) for h, w in widths.items() if h != "findings"}
         widths[max(spare, key=spare.__getitem__)] -= 1
     return widths
-
-
-def _padder(heading: str, width: int) -> Callable[[str], str]:
-    @cache
-    def pad(cell: str) -> str:
-        if _width(cell) > width:
-            keeps_end = heading == "layer"
-            kept = cell[::-1][: width - 1] if keeps_end else cell[: width - 1]
-            while _width(kept) >= width:
-                kept = kept[:-1]
-            cell = f"~{kept[::-1]}" if keeps_end else f"{kept}~"
-        room = " " * (width - _width(cell))
-        return room + cell if heading in _RIGHT else cell + room
-
-    return pad
