@@ -21,7 +21,7 @@ inputs:
     description: Further qlint options, quoted as in a shell.
     default: ""
   working-directory:
-    description: Where qlint runs and starts to look for its settings.
+    description: Where qlint runs. The settings there hold for models with none above them.
     default: "."
   upload-sarif:
     description: "Whether to upload to code scanning, which needs `security-events: write`."

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 import qlint
+from qlint.api import Options
+from qlint.config.keys import KEYS
 from tests.support.helpers import ROOT, SAMPLES, command
 
 MODEL = SAMPLES / "mobilenet_int8_pertensor.tflite"
@@ -45,3 +47,10 @@ def test_importing_the_package_is_free_and_a_plain_run_imports_nothing_slow():
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("\n", "")
+
+
+def test_the_keywords_are_the_settings_that_do_not_concern_output():
+    settings = {name.replace("-", "_") for name, key in KEYS.items() if key.scope != "run"}
+    assert set(Options.__annotations__) == settings
+    with pytest.raises(qlint.UsageError, match="did you mean 'granularity'"):
+        qlint.lint(MODEL, granularty="channel")

@@ -1,7 +1,20 @@
 """What the user asks of a model."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# What can be asked for, in the words that rules give for `needs`.
+Demand = Literal[
+    "granularity",
+    "granularity channel",
+    "granularity layer",
+    "granularity block",
+    "strict",
+    "scheme",
+    "io",
+    "target",
+    "against",
+]
 
 
 class OneLayer(NamedTuple):
@@ -28,13 +41,14 @@ class Policy(NamedTuple):
     io: tuple[str, str] | None = None  # the input and the output type
     targets: tuple[str, ...] = ()
     one_config: OneConfig | None = None
+    against: str | None = None  # the old model, or a folder of them
 
     def granularity_of(self, opcode: str) -> str:
         return self.operator_granularity.get(opcode, self.granularity)
 
     @property
     def demands(self) -> set[str]:
-        """What was asked for, in the words that rules give for `needs`."""
+        """Each `Demand` that it makes."""
         modes = {self.granularity, *self.operator_granularity.values()} - {"any"}
         others = {
             "granularity": modes,
@@ -42,6 +56,7 @@ class Policy(NamedTuple):
             "scheme": self.scheme,
             "io": self.io,
             "target": self.targets,
+            "against": self.against,
         }
         return {f"granularity {mode}" for mode in modes} | {key for key in others if others[key]}
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from typing import TextIO
 
 from qlint.config.settings import Config
 from qlint.emit import Style, render
@@ -26,16 +26,24 @@ def say(text: str, encoding: str | None = None) -> None:
         while pending:
             pending = pending[sys.stdout.buffer.write(pending) or 0 :]
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        pass  # the reader has seen enough, and the exit code still tells the result
     except OSError as error:
-        raise UsageError(f"the report cannot be written: {error.strerror}") from None
+        _discard(sys.stdout)
+        # Behind a closed pipe the reader has seen enough, and the exit code still tells the result.
+        if not isinstance(error, BrokenPipeError):
+            raise UsageError(f"the report cannot be written: {error.strerror}") from None
 
 
 def complain(message: str) -> None:
     if sys.stderr is not None:
-        with suppress(OSError):
+        try:
             print(f"qlint: {inert(printable(message))}", file=sys.stderr, flush=True)
+        except OSError:
+            _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes a stream again as it ends, and would then change the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _wants_color() -> bool:
@@ -58,7 +66,8 @@ class Outputs:
         if written or write_baseline:
             from qlint.cli.destinations import check_destinations
 
-            read = [config.file.path, *(path for job in jobs for path in _read_for(job))]
+            read = [file.path for file in config.in_use]
+            read += (path for job in jobs for path in _read_for(job))
             check_destinations(written, write_baseline, read)
 
     def write(self, report: Report) -> None:
@@ -67,6 +76,7 @@ class Outputs:
         for name, file in self._reports:
             try:
                 if file not in _STDOUT:
+                    _spare_weights(file, report)
                     write_text(file, render(report, name, self._style))
                     continue
                 shown = name
@@ -77,15 +87,22 @@ class Outputs:
         for model in report.models:
             if model.error:
                 complain(f"{model.title}: {model.error}")
-        if not self._style.quiet:
-            for notice in report.notices if shown != "text" else ():
-                complain(notice)
-            if shown is None:
-                complain(report.tally)
+        for notice in self._style.notices(report) if shown != "text" else ():
+            complain(notice)
+        if shown is None and not self._style.quiet:
+            complain(report.tally)
         if failures:
             raise UsageError("; ".join(failures))
 
 
 def _read_for(job: Job) -> list[str]:
     one_config = job.settings.policy.one_config
-    return [job.path, job.settings.against or "", one_config.path if one_config else ""]
+    return [job.path, job.settings.policy.against or "", one_config.path if one_config else ""]
+
+
+def _spare_weights(file: str, report: Report) -> None:
+    """Only a model says which files hold its weights, so this cannot be checked beforehand."""
+    if weights := [path for model in report.models for path in model.weight_files]:
+        from qlint.cli.destinations import check_destinations
+
+        check_destinations([file], None, weights)

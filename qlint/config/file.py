@@ -1,17 +1,24 @@
-"""Finds and reads `qlint.toml`, or `[tool.qlint]` in `pyproject.toml`."""
+"""Reads `qlint.toml`, or `[tool.qlint]` in `pyproject.toml`."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from qlint.config import keys, values
 from qlint.config.keys import Values, blaming
 from qlint.support.errors import UsageError
+from qlint.support.patterns import FilePatterns
 from qlint.support.textfiles import read_text
 
+OWN_NAMES = ("qlint.toml", ".qlint.toml")
+SHARED_NAME = "pyproject.toml"
+
+_TABLE_NAMES = ("qlint", "tflite-qlint", "tflite_qlint")
 # Another project's pyproject.toml is not parsed: that takes time, and its mistakes are not ours.
-_MAY_HAVE_SECTION = r"""(?im)^[\s\["']*tool[\s"']*(\.[\s"']*qlint|\]|=)"""
+_MAY_HAVE_TABLE = r"""(?im)^[\s\["']*tool[\s"']*(\.[\s"']*(tflite.)?qlint|\]|=)"""
 
 
 class Ignore(NamedTuple):
@@ -22,40 +29,75 @@ class Ignore(NamedTuple):
     reason: str
 
 
-class SettingsFile(NamedTuple):
+@dataclass(eq=False, repr=False)
+class SettingsFile:
     path: str = ""
-    folder: str = "."  # what its patterns are relative to
-    general: Mapping[str, Any] = {}
+    general: Values = field(default_factory=dict)
     overrides: Sequence[Values] = ()
     ignores: Sequence[Ignore] = ()
+    shadowed: list[str] = field(default_factory=list)  # settings beside it that go unused
 
+    @cached_property
+    def excluded_files(self) -> FilePatterns:
+        return self._patterns([self.general.get("exclude", ())])
 
-def find_settings() -> SettingsFile:
-    """Read the nearest settings, from the working folder upwards."""
-    folder = ""
-    while True:
-        own, shared = (os.path.join(folder, name) for name in ("qlint.toml", "pyproject.toml"))
-        if os.path.isfile(own):
-            return read_settings(own)
-        if os.path.isfile(shared) and re.search(_MAY_HAVE_SECTION, text := read_text(shared)):
-            document = _decode(shared, text)
-            if (section := _section(document)) is not None:
-                return _parse(shared, section)
-        parent = os.path.join(folder, os.pardir)
-        if os.path.realpath(parent) == os.path.realpath(folder):
-            return SettingsFile()
-        folder = parent
+    @cached_property
+    def overridden_files(self) -> FilePatterns:
+        return self._patterns([override["files"] for override in self.overrides])
+
+    @cached_property
+    def ignored_files(self) -> FilePatterns:
+        return self._patterns([ignore.files for ignore in self.ignores])
+
+    def _patterns(self, lists: list[Sequence[str]]) -> FilePatterns:
+        return FilePatterns(lists, os.path.dirname(self.path) or os.curdir)
 
 
 def read_settings(path: str) -> SettingsFile:
-    document = _decode(path, read_text(path))
-    section = _section(document)
-    if os.path.basename(path) == "pyproject.toml":
-        if section is None:
-            raise UsageError(f"{path}: there is no [tool.qlint] table")
-    elif section is None or len(document) > 1:
-        section = document
-    return _parse(path, section)
+    """Read a file that the user named."""
+    tables = _tables(path, read_text(path))
+    if not tables:
+        raise UsageError(f"{path}: there is no [tool.qlint] table")
+    return _first(tables)
+
+
+def read_found(paths: Sequence[str]) -> SettingsFile | None:
+    """Read the files of one folder, in order of precedence. What sets nothing does not count."""
+    tables: list[_Table] = []
+    for path in paths:
+        text = read_text(path)
+        if not _is_shared(path) or re.search(_MAY_HAVE_TABLE, text):
+            tables += (table for table in _tables(path, text) if table.content != {})
+    return _first(tables) if tables else None
+
+
+class _Table(NamedTuple):
+    path: str
+    heading: str
+    content: object
+
+
+def _is_shared(path: str) -> bool:
+    return os.path.basename(path).lower() == SHARED_NAME
+
+
+def _tables(path: str, text: str) -> list[_Table]:
+    document = _decode(path, text)
+    tools = document.get("tool")
+    named = [
+        _Table(path, f"[tool.{name}] in ", content)
+        for name, content in (tools.items() if isinstance(tools, dict) else ())
+        if name.lower() in _TABLE_NAMES
+    ]
+    named.sort(key=lambda table: len(table.heading))  # qlint before tflite-qlint
+    whole = not _is_shared(path) and (not named or len(document) > 1)
+    return [_Table(path, "", document)] if whole else named
+
+
+def _first(tables: Sequence[_Table]) -> SettingsFile:
+    file = _parse(tables[0].path, tables[0].content)
+    file.shadowed = [table.heading + table.path for table in tables[1:]]
+    return file
 
 
 def _decode(path: str, text: str) -> dict[str, Any]:
@@ -68,12 +110,6 @@ def _decode(path: str, text: str) -> dict[str, Any]:
         raise UsageError(f"{path}: this is not valid TOML: {error}{hint}") from None
 
 
-def _section(document: dict[str, Any]) -> Any:
-    tools = document.get("tool")
-    named = tools.items() if isinstance(tools, dict) else ()
-    return next((section for name, section in named if name.lower() == "qlint"), None)
-
-
 def _parse(path: str, section: object) -> SettingsFile:
     folder = os.path.dirname(path) or "."
     with blaming(path):
@@ -82,7 +118,7 @@ def _parse(path: str, section: object) -> SettingsFile:
         parsers = {**keys.ALL, "overrides": _overrides, "ignores": _ignores}
         general = keys.anchored(keys.parse(values.table(section), parsers), folder)
         overrides = [keys.anchored(layer, folder) for layer in general.pop("overrides", ())]
-    return SettingsFile(path, folder, general, overrides, general.pop("ignores", ()))
+    return SettingsFile(path, general, overrides, general.pop("ignores", ()))
 
 
 def _entries(value: object, parsers: keys.Parsers, required: Sequence[str]) -> list[Values]:

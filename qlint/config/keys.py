@@ -3,41 +3,82 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from qlint.analysis.scheme import SCHEMES
 from qlint.config import values
+from qlint.emit import FORMATS
 from qlint.support.errors import UsageError, unknown
 
 Parsers = Mapping[str, Callable[[Any], Any]]
 Values = dict[str, Any]  # checked settings from one source
 
-# What `[[overrides]]` can change for some files.
-PER_MODEL: Parsers = {
-    "granularity": values.granularity,
-    "strict": values.flag,
-    "scheme": values.scheme,
-    "io": values.io,
-    "target": values.targets,
-    "one-config": values.path,
-    "select": values.rule_codes,
-    "ignore": values.rule_codes,
-    "levels": values.levels,
-    "layers": values.flag,
-    "against": values.path,
+# What a value holds for: the models that `[[overrides]]` may pick, all that follow one settings
+# file, or the whole run, which takes it from the working folder's settings.
+Scope = Literal["model", "file", "run"]
+
+
+class Key(NamedTuple):
+    scope: Scope
+    parse: Callable[[Any], Any]
+    metavar: str = ""  # empty for a flag
+    help: str = ""  # empty if it is not an option of the command
+    repeatable: bool = False
+    short: str = ""
+
+
+KEYS = {
+    "granularity": Key(
+        "model",
+        values.granularity,
+        "[OPERATOR=]MODE",
+        "What weights must be: channel, layer, block or any. Repeat it for single operator types.",
+        repeatable=True,
+    ),
+    "strict": Key(
+        "model", values.flag, "", "Give exactly the granularity verdicts of Samsung ONE."
+    ),
+    "scheme": Key("model", values.scheme, "NAME", f"What the model must be: {', '.join(SCHEMES)}."),
+    "io": Key("model", values.io, "TYPE", "The type of inputs and outputs, or INPUT:OUTPUT."),
+    "target": Key(
+        "model",
+        values.targets,
+        "NAME",
+        "Predict what it refuses, such as tflm or ethos-u55; --list-rules has all. Repeatable.",
+        repeatable=True,
+    ),
+    "one-config": Key("model", values.path, "FILE", "ONE's per-layer quantization config."),
+    "select": Key(
+        "model",
+        values.rule_codes,
+        "RULES",
+        "Only these rules, by code, code prefix, name or family.",
+        repeatable=True,
+    ),
+    "ignore": Key("model", values.rule_codes, "RULES", "Not these rules.", repeatable=True),
+    "levels": Key("model", values.levels),
+    "layers": Key("model", values.flag, "", "Show the per-layer table."),
+    "against": Key(
+        "model",
+        values.path,
+        "OLD_MODEL",
+        "Show what changed since another model: a file, - for stdin, or a folder.",
+    ),
+    "exclude": Key("file", values.patterns, "PATTERN", "Not these files. Repeatable.", True),
+    "fail-on": Key("file", values.fail_on, "LEVEL", "error (the default), warning, note or never."),
+    "baseline": Key("file", values.path, "FILE", "Hide the known findings in this file."),
+    "allow-no-models": Key(
+        "run", values.flag, "", "Pass over source files, archives and folders that hold no model."
+    ),
+    "format": Key("run", values.report_format, "FORMAT", f"The main report: {', '.join(FORMATS)}."),
+    "output": Key("run", values.path, "FILE", "Write the main report to a file.", short="-o"),
+    "report": Key("run", values.reports, "FORMAT=FILE", "A further report. Repeatable.", True),
+    "verbose": Key("run", values.flag, "", "List every site, and the settings.", short="-v"),
+    "quiet": Key("run", values.flag, "", "Print only what fails or was not checked.", short="-q"),
 }
 
-ALL: Parsers = {
-    **PER_MODEL,
-    "fail-on": values.fail_on,
-    "exclude": values.patterns,
-    "baseline": values.path,
-    "allow-no-models": values.flag,
-    "format": values.report_format,
-    "output": values.path,
-    "report": values.reports,
-    "verbose": values.flag,
-    "quiet": values.flag,
-}
+ALL: Parsers = {name: key.parse for name, key in KEYS.items()}
+PER_MODEL: Parsers = {name: key.parse for name, key in KEYS.items() if key.scope == "model"}
 
 
 @contextmanager

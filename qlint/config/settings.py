@@ -1,18 +1,21 @@
-"""Merges the settings file, its overrides and the options, in that order."""
+"""Merges a model's settings file, its overrides and the options, in that order."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from qlint.analysis.policy import OneConfig, Policy
 from qlint.config import keys
-from qlint.config.file import SettingsFile
+from qlint.config.file import SettingsFile, read_settings
 from qlint.config.keys import Values
+from qlint.config.search import SettingsSearch
 from qlint.config.values import GENERAL
+from qlint.config.values import path as file_name
 from qlint.report.findings import Level
 from qlint.rules import all_rules
-from qlint.support import patterns
 from qlint.support.errors import UsageError
+from qlint.support.patterns import FilePatterns
 
 
 class Settings(NamedTuple):
@@ -21,59 +24,79 @@ class Settings(NamedTuple):
     policy: Policy
     enabled: frozenset[str]  # rule codes
     levels: Mapping[str, Level]
+    fail_on: str
+    baseline: str | None
     layers: bool
-    against: str | None
-    unchecked: tuple[str, ...] = ()  # options that were given, but whose rules are all off
-    summary: bool = False  # something is made of the per-layer summary
+    summary: bool  # something is made of the per-layer summary
+    unchecked: tuple[str, ...]  # options that were given, but whose rules are all off
+    file: str | None  # that they come from
 
 
 class Config:
     """The settings of a whole run."""
 
-    def __init__(self, file: SettingsFile, options: Mapping[str, Any], prefix: str = "") -> None:
-        """An option that is None was not given. `prefix` is how messages spell an option."""
-        self.file = file
+    def __init__(self, file: object, options: Mapping[str, Any], prefix: str = "") -> None:
+        """`file` is the settings file of all models, True for the nearest, or False for none.
+
+        An option that is None was not given. `prefix` is how messages spell an option.
+        """
         given = {key: value for key, value in options.items() if value is not None}
         self._options = keys.parse(given, keys.ALL, prefix)
-        self._merged: dict[tuple[int, ...], Settings] = {}
+        self._excluded = FilePatterns([self._options.get("exclude", ())], os.curdir)
+        self._search = SettingsSearch() if file is True else None
+        if self._search:
+            self._working = self._search.nearest(os.curdir) or SettingsFile()
+        else:
+            self._working = SettingsFile() if file is False else read_settings(file_name(file))
+        self._merged: dict[tuple[SettingsFile, frozenset[int]], Settings] = {}
+        # The files that models follow, each with the places of its overrides that matched one.
+        self.in_use: dict[SettingsFile, set[int]] = {self._working: set()}
 
     def get(self, key: str, default: Any = None) -> Any:
         """A setting that holds for the whole run."""
-        return self._options.get(key, self.file.general.get(key, default))
+        return self._options.get(key, self._working.general.get(key, default))
+
+    def file_for(self, path: str) -> SettingsFile:
+        """The nearest settings above a path, or else the working folder's."""
+        nearest = self._search and self._search.nearest(os.path.dirname(os.path.abspath(path)))
+        return nearest or self._working
 
     def excludes(self, path: str) -> bool:
-        return any(
-            patterns.matches(patterns.relative(path, folder), layer["exclude"])
-            for layer, folder in ((self.file.general, self.file.folder), (self._options, "."))
-            if "exclude" in layer
+        # The working folder's come first: what they exclude may hold settings that are not ours.
+        return bool(
+            self._excluded.matching(path)
+            or self._working.excluded_files.matching(path)
+            or self.file_for(path).excluded_files.matching(path)
         )
 
     def settings_for(self, path: str) -> Settings:
-        overrides = self.file.overrides
-        place = patterns.relative(path, self.file.folder) if overrides else ""
-        chosen = tuple(n for n, o in enumerate(overrides) if patterns.matches(place, o["files"]))
-        if chosen not in self._merged:
-            layers = [dict(self.file.general), *(overrides[n] for n in chosen), self._options]
-            with (
-                keys.blaming(f"{self.file.path}: overrides for {path}") if chosen else nullcontext()
-            ):
-                self._merged[chosen] = _merge(layers, self._writes_html())
-        return self._merged[chosen]
+        file = self.file_for(path)
+        chosen = frozenset(file.overridden_files.matching_through_links(path))
+        if (file, chosen) not in self._merged:
+            self.in_use.setdefault(file, set()).update(chosen)
+            layers = [file.general, *(file.overrides[n] for n in sorted(chosen)), self._options]
+            blame = f"{file.path}: overrides for {path}" if chosen else file.path
+            with keys.blaming(blame) if chosen or file is not self._working else nullcontext():
+                self._merged[file, chosen] = _merge(layers, file, self._writes_html())
+        return self._merged[file, chosen]
 
-    def idle_overrides(self) -> list[int]:
-        """The numbers of the overrides that name no file, checked so far or on disk."""
-        used = {number for chosen in self._merged for number in chosen}
-        return [
-            number + 1
-            for number, override in enumerate(self.file.overrides)
-            if number not in used and not patterns.any_exists(override["files"], self.file.folder)
-        ]
+    def gaps(self) -> Iterator[str]:
+        """What the settings so far ask for, and does not apply."""
+        for demand in sorted({d for settings in self._merged.values() for d in settings.unchecked}):
+            yield f"--{demand} cannot fail this run, since select or ignore turns its rules off"
+        for file in self.in_use:
+            for other in file.shadowed:
+                yield f"{other} is not used, since {file.path} comes first; merge the two"
+            for key, value in file.general.items():
+                unheeded = key not in self._options and self.get(key, False) != value
+                if keys.KEYS[key].scope == "run" and unheeded:
+                    yield f"{file.path}: {key} applies only when qlint is run from that folder"
 
     def _writes_html(self) -> bool:
         return "html" in (self.get("format"), *(name for name, _ in self.get("report", ())))
 
 
-def _merge(layers: list[Values], html: bool) -> Settings:
+def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
     merged: Values = {}
     enabled = frozenset(rule.code for rule in all_rules())
     ignored: frozenset[str] = frozenset()
@@ -96,17 +119,25 @@ def _merge(layers: list[Values], html: bool) -> Settings:
         merged.get("io"),
         merged.get("target", ()),
         _one_config(merged),
+        merged.get("against"),
     )
     if policy.strict and policy.granularity not in ("layer", "channel"):
         raise UsageError("--strict needs --granularity layer or --granularity channel")
-    table, against = merged.get("layers", False), merged.get("against")
-    demands = policy.demands | ({"against"} if against else set())
-    enabled, unchecked = _rules_to_run(enabled, ignored, demands)
-    summary = table or html or against is not None
-    return Settings(policy, enabled, levels, table, against, unchecked, summary)
+    enabled, unchecked = _rules_to_run(enabled, ignored, policy.demands)
+    table = merged.get("layers", False)
+    return Settings(
+        policy,
+        enabled,
+        levels,
+        merged.get("fail-on", "error"),
+        merged.get("baseline"),
+        table,
+        table or html or policy.against is not None,
+        unchecked,
+        file.path or None,
+    )
 
 
-_NOTHING_TO_JUDGE = {"QL501", "QL505"}  # the model is float, or compiled
 _MET_BY_QUANTIZING = {"granularity channel", "granularity layer", "granularity block", "scheme"}
 
 
@@ -119,10 +150,10 @@ def _rules_to_run(
     """
     active = [rule for rule in all_rules() if not rule.needs or demands.intersection(rule.needs)]
     enabled = [rule for rule in active if rule.code in selected - ignored]
-    checked = {need for rule in enabled for need in rule.needs} & demands
+    checked = demands.intersection(need for rule in enabled for need in rule.needs)
     codes = {rule.code for rule in enabled}
-    if checked & _MET_BY_QUANTIZING:  # or such a model would pass without a word
-        codes |= _NOTHING_TO_JUDGE - ignored
+    if checked & _MET_BY_QUANTIZING:  # or a float or compiled model would pass without a word
+        codes |= {rule.code for rule in active if rule.guards} - ignored
     return frozenset(codes), tuple(sorted(demands - checked - {"granularity", "strict"}))
 
 

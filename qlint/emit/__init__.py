@@ -14,6 +14,9 @@ class Style(NamedTuple):
     color: bool = False
     errors_elsewhere: bool = False  # unreadable files are described on stderr, beside this report
 
+    def notices(self, report: Report) -> list[str]:
+        return report.gaps if self.quiet else report.notices
+
 
 def render(report: Report, format: str, style: Style) -> str:
     text: str = import_module(f"{__name__}.{format}").render(report, style)

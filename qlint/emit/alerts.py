@@ -97,8 +97,8 @@ def clipped(text: str) -> str:
 
 
 def _identity(model: ModelReport, path: str, finding: Finding) -> tuple[str, ...]:
-    """No index, count, value or wording is part of it, so that it survives retraining."""
-    return finding.code, path, model.member or "", finding.target or "", finding.cause
+    rule, *qualifiers = finding.identity
+    return rule, path, model.member or "", *qualifiers
 
 
 def _sites(finding: Finding, most: int | None) -> Iterator[tuple[str, str]]:

@@ -15,10 +15,9 @@ def render(report: Report, style: Style) -> str:
     lines = [
         _annotation(alert)
         for alert in worst_first(report)
-        if not style.quiet or alert.model.error or report.fails(alert.finding)
+        if not style.quiet or alert.model.error or alert.model.fails(alert.finding)
     ]
-    if not style.quiet:
-        lines += (_command("notice", printable(text), title="qlint") for text in report.notices)
+    lines += (_command("notice", printable(text), title="qlint") for text in style.notices(report))
     if not (style.quiet and report.ok):
         lines.append(report.tally)
     return "".join(f"{line}\n" for line in lines)

@@ -33,7 +33,7 @@ def render(report: Report, style: Style) -> str:
     css, script = _read("report.css"), _read("report.js")
     return environment.from_string(_read("report.html.jinja")).render(
         report=report,
-        summary=summary_table(report) if len(report.models) > 1 else None,
+        summary=summary_table(report, style.verbose) if len(report.models) > 1 else None,
         models=[_model(model, f"m{number}", style) for number, model in enumerate(report.models)],
         css=Markup(css),
         script=Markup(script),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from qlint.emit import Style
+from qlint.emit.strict_json import dumps
 from qlint.report.findings import Finding, ModelReport, Report, Site, TargetReport
 from qlint.support.version import VERSION
 
@@ -25,8 +25,7 @@ def render(report: Report, style: Style) -> str:
         "notices": report.notices,
         "models": [_model(model) for model in report.models],
     }
-    # Indenting would leave the C encoder for one that is five times slower.
-    return json.dumps(document, allow_nan=False) + "\n"
+    return dumps(document)
 
 
 def _model(model: ModelReport) -> dict[str, Any]:
@@ -34,6 +33,7 @@ def _model(model: ModelReport) -> dict[str, Any]:
     return {
         "path": model.path,
         **{key: value for key, value in inside.items() if value is not None},
+        "settings": model.settings,
         "format": model.format,
         "scheme": model.scheme,
         "error": model.error,

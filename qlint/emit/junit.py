@@ -27,7 +27,7 @@ def render(report: Report, style: Style) -> str:
                 name = f"{name} #{number}"
             case = SubElement(suite, "testcase", classname=title, name=name, file=file)
             if alert:
-                _describe(case, alert, report, style)
+                _describe(case, alert, style)
         _count(suite)
     if report.notices:
         suite = SubElement(root, "testsuite", name="notices")
@@ -44,9 +44,9 @@ def _name(alert: Alert) -> str:
     return f"{alert.title} ({clipped(qualifiers)})" if qualifiers else alert.title
 
 
-def _describe(case: Element, alert: Alert, report: Report, style: Style) -> None:
+def _describe(case: Element, alert: Alert, style: Style) -> None:
     text = alert.explanation(None if style.verbose else SITES_SHOWN)
-    if alert.model.error or report.fails(alert.finding):
+    if alert.model.error or alert.model.fails(alert.finding):
         tag = "error" if alert.model.error else "failure"
         SubElement(case, tag, message=alert.headline(), type=alert.finding.level).text = text
     else:

@@ -50,13 +50,13 @@ def _blocks(report: Report, style: Style) -> Iterator[_Block]:
     yield _Block(_VERDICT, f"## {icon} qlint: {report.outcome}\n\n{report.tally}")
     several = len(report.models) > 1
     for model in report.models:
-        findings = list(filter(report.fails, model.findings)) if style.quiet else model.findings
+        findings = model.failures if style.quiet else model.findings
         if findings or model.error or not (style.quiet or (several and model.plain)):
             yield from _model(model, findings, style)
     if several and not style.quiet:
-        yield _table(_NOTICES, summary_table(report), "### All models\n\n")
-    if report.notices and not style.quiet:
-        yield _Block(_NOTICES, "### Notices\n", [f"- {_text(note)}" for note in report.notices])
+        yield _table(_NOTICES, summary_table(report, style.verbose), "### All models\n\n")
+    if notices := style.notices(report):
+        yield _Block(_NOTICES, "### Notices\n", [f"- {_text(note)}" for note in notices])
 
 
 def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterator[_Block]:

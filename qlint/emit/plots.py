@@ -16,7 +16,6 @@ STRIP_HEIGHT = 18
 _MARGIN = 6
 _LEAST_HEIGHT = 3  # so that a single value shows
 _MOST_TICKS = 6
-_COARSER = "QL521"  # the regression of granularity
 _BITS_WORTH_MARKING = 2  # lost, which leaves a quarter of the levels
 _PLACES = {
     "accepted": "on the target",
@@ -52,7 +51,9 @@ def plots(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> 
     for place, findings in flagged.items():
         for finding in reversed(findings):
             # A fault is only shaded in a plot that can show it.
-            of_weights = finding.rule.family == "granularity" or finding.code == _COARSER
+            of_weights = (
+                finding.rule.family == "granularity" or finding.rule.name == "granularity-regressed"
+            )
             if layers[place].weights:
                 on_weights[place] = finding.level
             if not (of_weights and layers[place].weights):

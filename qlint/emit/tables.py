@@ -48,14 +48,15 @@ def site_table(finding: Finding, most: int | None = None) -> Table:
     return Table(headings, rows).without_empty_columns()
 
 
-def summary_table(report: Report) -> Table:
+def summary_table(report: Report, verbose: bool) -> Table:
     rows = [
         [
             printable(model.title),
             *(("", "", "") if model.error else (model.scheme, model.io, model.granularity)),
             model.result,
+            *[printable(model.settings or "none")] * verbose,
         ]
         for model in report.models
     ]
-    headings = ("model", "scheme", "I/O", "granularity", "result")
+    headings = ("model", "scheme", "I/O", "granularity", "result", *["settings"] * verbose)
     return Table(headings, [[cell or "" for cell in row] for row in rows])

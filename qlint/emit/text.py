@@ -1,9 +1,11 @@
 """The report for people at a terminal."""
 
 from collections.abc import Iterator
+from itertools import chain
 from textwrap import TextWrapper
 
 from qlint.emit import Style
+from qlint.emit.columns import lay_out, widest
 from qlint.emit.tables import Table, site_table, summary_table
 from qlint.report.findings import Finding, ModelReport, Report
 from qlint.support.wording import inert, printable
@@ -19,19 +21,16 @@ def render(report: Report, style: Style) -> str:
     blocks: list[str] = []
     for model in report.models:
         if style.quiet:
-            findings = list(filter(report.fails, model.findings))
-            blocks += _model(model, findings, style) if findings or model.error else ()
+            blocks += _model(model, model.failures, style) if model.failures or model.error else ()
         elif not (several and model.plain):
             blocks += _model(model, model.findings, style)
-    if not style.quiet:
-        if several:
-            blocks.append("\n".join(aligned(summary_table(report), style, "")))
-        blocks.append("\n".join(f"notice: {printable(notice)}" for notice in report.notices))
+    if several and not style.quiet:
+        blocks.append("\n".join(_aligned(summary_table(report, style.verbose), style, "")))
+    blocks.append("\n".join(f"notice: {printable(notice)}" for notice in style.notices(report)))
     if not (style.quiet and report.ok):
-        codes = (
-            finding.code for finding in sorted(report.findings, key=report.fails, reverse=True)
-        )
-        hint = f" Details: qlint --explain {code}" if (code := next(codes, None)) else ""
+        failures = (finding for model in report.models for finding in model.failures)
+        first = next(chain(failures, report.findings), None)
+        hint = f" Details: qlint --explain {first.code}" if first else ""
         blocks.append(paint(report.tally, "strong", style) + hint)
     return inert("".join(f"{block}\n\n" for block in blocks if block)[:-1])
 
@@ -47,6 +46,10 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
             yield f"{title}: {paint('not checked', 'error', style)}: {printable(model.error)}"
         return
     lines = [f"{title}{f' (line {model.line})' if model.line else ''}: {model.description}"]
+    if style.verbose:
+        lines.append(
+            f"  {paint('settings', 'strong', style)}: {printable(model.settings or 'none')}"
+        )
     for name, target in model.targets.items():
         remarks = f" ({printable('; '.join(target.remarks))})" if target.remarks else ""
         lines.append(f"  {paint(name, 'strong', style)}: {target.summary}{remarks}")
@@ -64,16 +67,14 @@ def _changes(model: ModelReport, style: Style) -> Iterator[str]:
 
         lead = paint(f"against {printable(comparison.against)}", "strong", style)
         yield f"{lead}: {comparison_summary(model, comparison)}"
-        yield from aligned(change_table(comparison, style.verbose), style, "  ")
+        yield from _aligned(change_table(comparison, style.verbose), style, "  ")
 
 
 def _layers(model: ModelReport, style: Style) -> Iterator[str]:
     if model.shows_layers and model.layers:
         from qlint.emit.terminal_layers import layer_lines
 
-        lines = layer_lines(model)
-        yield paint(next(lines), "faint", style)
-        yield from lines
+        yield from _headed(layer_lines(model), style, "")
 
 
 def _finding(finding: Finding, style: Style) -> Iterator[str]:
@@ -81,7 +82,7 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
     yield f"{label}: {printable(finding.message)}"
     sites = len(finding.sites)
     shown = sites if style.verbose or sites <= _SITES_SHOWN + 1 else _SITES_SHOWN
-    yield from aligned(site_table(finding, shown), style, "  ")
+    yield from _aligned(site_table(finding, shown), style, "  ")
     if shown < sites:
         yield f"  ... {sites - shown:,} more (--verbose lists them)"
     wrapper = TextWrapper(_HELP_WIDTH, break_long_words=False, break_on_hyphens=False)
@@ -90,15 +91,11 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
         yield f"  {'     ' if number else paint('help:', 'strong', style)} {line}"
 
 
-def aligned(table: Table, style: Style, indent: str) -> Iterator[str]:
-    """Pad the columns. Those that hold only numbers are set to the right."""
-    if not table.headings:
-        return
-    padded = []
-    for heading, *cells in zip(table.headings, *table.rows, strict=True):
-        numeric = all(cell.replace(":", "").replace(",", "").isdigit() for cell in cells if cell)
-        width, pad = max(map(len, (heading, *cells))), str.rjust if numeric else str.ljust
-        padded.append([pad(cell, width) for cell in (heading, *cells)])
-    headings, *rows = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-    yield indent + paint(headings, "faint", style)
-    yield from (indent + row for row in rows)
+def _aligned(table: Table, style: Style, indent: str) -> Iterator[str]:
+    columns = [list(column) for column in zip(table.headings, *table.rows, strict=True)]
+    yield from _headed(lay_out(columns, list(map(widest, columns))), style, indent)
+
+
+def _headed(lines: Iterator[str], style: Style, indent: str) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        yield indent + (line if number else paint(line, "faint", style))

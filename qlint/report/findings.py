@@ -1,7 +1,6 @@
 """What a run found. Emitters and the API see these values, and never a model."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -10,6 +9,7 @@ from qlint.support import wording
 if TYPE_CHECKING:
     from qlint.changes import Change
     from qlint.layers import Layer, Port
+    from qlint.report.hidden import Hidden
 
 Level = Literal["note", "warning", "error"]
 LEVELS: tuple[Level, ...] = ("note", "warning", "error")
@@ -24,6 +24,7 @@ class RuleInfo(NamedTuple):
     why: str
     fix: str
     circle: bool = True  # it applies to Circle files too
+    regression: bool = False  # it speaks of the change from an old model
 
 
 class Site(NamedTuple):
@@ -45,6 +46,14 @@ class Site(NamedTuple):
         return self.layer or self.name or self.opcode or ""
 
 
+class Identity(NamedTuple):
+    """What tells findings apart. No index, count or wording is in it, so it survives retraining."""
+
+    rule: str
+    target: str
+    cause: str
+
+
 class Finding(NamedTuple):
     """One cause, with every site where it shows, worst first."""
 
@@ -59,6 +68,10 @@ class Finding(NamedTuple):
     @property
     def code(self) -> str:
         return self.rule.code
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.code, self.target or "", self.cause)
 
     @property
     def message(self) -> str:
@@ -109,7 +122,11 @@ class ModelReport:
     targets: dict[str, TargetReport] = field(default_factory=dict)
     ignored: int = 0  # sites that the settings' `ignores` removed
     baselined: int = 0
-    silenced: set[str] = field(default_factory=set)  # rules that are off, yet hid layers
+    settings: str | None = None  # the settings file that it followed
+    fail_on: str = "error"
+    gaps: list[str] = field(default_factory=list)  # see `Report.gaps`
+    hidden: "Hidden | None" = None
+    weight_files: list[str] = field(default_factory=list)  # the paths of its external weights
     # The summary, which is only worked out for `layers`, `against` and the HTML report.
     layers: "list[Layer] | None" = None
     inputs: "tuple[Port, ...]" = ()
@@ -152,16 +169,13 @@ class ModelReport:
                 found.setdefault(position, []).append(finding)
         return found
 
-    def remove_sites(self, unwanted: Callable[[Finding, Site], bool]) -> int:
-        """Drop some sites, and the findings that are left with none. Returns how many."""
-        before = sum(len(finding.sites) for finding in self.findings)
-        self.findings = without_sites(self.findings, unwanted)
-        if self.comparison:
-            # Equal sites can belong to two findings, so they are told apart by identity.
-            left = {id(site) for finding in self.findings for site in finding.sites}
-            new = without_sites(self.comparison.new, lambda _, site: id(site) not in left)
-            self.comparison = self.comparison._replace(new=tuple(new))
-        return before - sum(len(finding.sites) for finding in self.findings)
+    def fails(self, finding: Finding) -> bool:
+        """Whether a finding is at or above `fail_on`."""
+        return self.fail_on in LEVELS[: LEVELS.index(finding.level) + 1]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return list(filter(self.fails, self.findings))
 
     def __repr__(self) -> str:
         return f"<ModelReport {self.title!r}: {self.error or self.result}>"
@@ -172,22 +186,23 @@ class Report:
     """The result of a whole run."""
 
     models: list[ModelReport]
-    fail_on: str = "error"
-    notices: list[str] = field(default_factory=list)  # about the run: unused ignores and so on
+    # What was asked for and did not apply, or could not be checked. No option silences these.
+    gaps: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # housekeeping, such as fixed entries
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self.gaps, *self.remarks]
 
     @property
     def findings(self) -> list[Finding]:
         return [finding for model in self.models for finding in model.findings]
 
-    def fails(self, finding: Finding) -> bool:
-        """Whether a finding is at or above `fail_on`."""
-        return self.fail_on in LEVELS[: LEVELS.index(finding.level) + 1]
-
     @property
     def exit_code(self) -> int:
         if any(model.error for model in self.models):
             return 2
-        return int(any(map(self.fails, self.findings)))
+        return int(any(model.failures for model in self.models))
 
     @property
     def ok(self) -> bool:
@@ -227,16 +242,6 @@ class Report:
         problems = [model.error for model in self.models if model.error]
         problems += [f"{finding.code} {finding.message}" for finding in self.findings]
         return f"<Report {' | '.join([self.tally, *problems])}>"
-
-
-def without_sites(
-    findings: Iterable[Finding], unwanted: Callable[[Finding, Site], bool]
-) -> list[Finding]:
-    thinned = (
-        finding._replace(sites=tuple(s for s in finding.sites if not unwanted(finding, s)))
-        for finding in findings
-    )
-    return [finding for finding in thinned if finding.sites]
 
 
 def _count_levels(findings: list[Finding]) -> str:

@@ -7,7 +7,7 @@ from qlint.analysis.policy import Policy
 from qlint.changes import Change, Trend
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, Port, Weights, grain_words, range_words
-from qlint.report.findings import Comparison, Finding, ModelReport, Site, without_sites
+from qlint.report.findings import Comparison, Finding, ModelReport, Site
 from qlint.review.matching import Key, Pairing, match_layers
 from qlint.support import wording
 
@@ -54,7 +54,8 @@ class Comparer:
             *self._layers(),
         ]
 
-    def comparison(self, findings: Sequence[Finding]) -> Comparison:
+    def comparison(self, all_findings: Sequence[Finding]) -> Comparison:
+        findings = [finding for finding in all_findings if not finding.rule.regression]
         moved: dict[Position, Position] = {
             self._before[before].position: self._after[after].position
             for after, before in self._old_of.items()
@@ -177,7 +178,7 @@ def _described(port: Port) -> str:
 
 def _site_key(finding: Finding, site: Site, position: Position | None) -> Hashable:
     place = site.name if site.operator is None else position
-    return finding.code, finding.target, finding.cause, site.operator is None, place
+    return finding.identity, site.operator is None, place
 
 
 def _only_in(
@@ -192,4 +193,8 @@ def _only_in(
         unclaimed[found := key(finding, site)] -= 1
         return unclaimed[found] >= 0
 
-    return tuple(without_sites(findings, is_shared))
+    thinned = (
+        finding._replace(sites=tuple(s for s in finding.sites if not is_shared(finding, s)))
+        for finding in findings
+    )
+    return tuple(finding for finding in thinned if finding.sites)

@@ -38,7 +38,7 @@ _OPTION = Cause(
     "QL330",
     "error",
     "{n} {layer has|layers have} a bias of a type that the kernel does not read",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def bias_type(visit: Visit) -> Iterator[Problem]:
@@ -80,7 +80,7 @@ def _int16_bias_type(visit: Visit, node: Node, bias: Tensor) -> Iterator[Problem
         yield Problem(node, bias, "int32", "int64", _NARROW_ON_MICRO)
 
 
-@rule("QL331", "error", "{n} {bias has|biases have} a zero point other than 0", withholds=True)
+@rule("QL331", "error", "{n} {bias has|biases have} a zero point other than 0", withholds="layers")
 def bias_zero_point(visit: Visit) -> Iterator[Problem]:
     """An integer bias has a zero point other than 0.
 
@@ -160,7 +160,7 @@ def _is_shared(visit: Visit, bias: Tensor) -> bool:
     "QL332",
     "error",
     "{n} {layer has|layers have} a bias scale that is not input scale x weight scale",
-    withholds=True,
+    withholds="layers",
 )
 def bias_scale(visit: Visit) -> Iterator[Problem]:
     """A bias was quantized with another scale than input scale x weight scale.
@@ -181,7 +181,7 @@ def bias_scale(visit: Visit) -> Iterator[Problem]:
     "QL333",
     "error",
     "{n} {layer shares|layers share} a bias that was quantized for another layer's scales",
-    withholds=True,
+    withholds="layers",
 )
 def shared_bias(visit: Visit) -> Iterator[Problem]:
     """Layers with different input or weight scales use one bias tensor.
@@ -269,7 +269,7 @@ _SVDF_ON_MICRO = Cause(
     "QL336",
     "error",
     "{n} SVDF {bias has|biases have} a scale that is not state scale x time-weight scale",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def svdf_bias_scale(visit: Visit) -> Iterator[Problem]:

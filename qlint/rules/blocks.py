@@ -20,7 +20,8 @@ def _blockwise(visit: Visit) -> list[tuple[Tensor, Blocks]]:
     "QL110",
     "error",
     "{n} {tensor has|tensors have} blocks that do not fit {it|them}",
-    withholds=True,
+    withholds="always",
+    obscures="the layers that read those blocks",
 )
 def invalid_blocks(visit: Visit) -> Iterator[Problem]:
     """Blockwise details name no tensor, or do not agree with the weights' shape.

@@ -64,6 +64,7 @@ def _not_per_channel(visit: Visit, dense: bool) -> Iterator[Problem]:
     "error",
     "{n} {convolution has|convolutions have} one weight scale; expected one per channel",
     needs=["granularity channel"],
+    withholds="tensor",
 )
 def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     """Weights have one scale where `--granularity channel` asks for one per channel.
@@ -141,7 +142,7 @@ def weights_not_blockwise(visit: Visit) -> Iterator[Problem]:
     "QL205",
     "error",
     "{n} {layer has|layers have} weight scales along the wrong axis",
-    withholds=True,
+    withholds="layers",
 )
 def wrong_channel_axis(visit: Visit) -> Iterator[Problem]:
     """Per-channel weights are quantized along an axis that is not the output channels'.
@@ -160,7 +161,7 @@ def wrong_channel_axis(visit: Visit) -> Iterator[Problem]:
     "QL206",
     "error",
     "{n} {activation has|activations have} other than one scale and one zero point",
-    withholds=True,
+    withholds="layers",
 )
 def per_channel_activation(visit: Visit) -> Iterator[Problem]:
     """An activation, or a constant that is used like one, has several scales.

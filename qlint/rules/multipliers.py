@@ -20,7 +20,7 @@ _ACTIVATION_LIMITS = {"RELU6": 6, "RELU_N1_TO_1": 1}
     "QL320",
     "error",
     "{n} fused {activation has a limit that overflows|activations have limits that overflow} int32",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def activation_limit_overflow(visit: Visit) -> Iterator[Problem]:
@@ -47,7 +47,7 @@ _SATURATES = Cause("saturates", level="warning")
     "QL321",
     "error",
     "{n} {layer has|layers have} an output scale far too small for {its|their} inputs",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def multiplier_too_large(visit: Visit) -> Iterator[Problem]:
@@ -127,7 +127,7 @@ _LIMITS = (
 )
 
 
-@rule("QL322", "error", "a scale is beyond a kernel's limit", withholds=True, circle=False)
+@rule("QL322", "error", "a scale is beyond a kernel's limit", withholds="layers", circle=False)
 def kernel_limit(visit: Visit) -> Iterator[Problem]:
     """A scale is outside what an elementwise kernel's fixed-point arithmetic can hold.
 
@@ -147,7 +147,6 @@ def kernel_limit(visit: Visit) -> Iterator[Problem]:
             bound = limit.bound(node)
             if scale >= bound if limit.upper else scale <= bound:
                 if not limit.litert and visit.left_to_tflm(node):
-                    visit.explained.add(tensor)
                     continue
                 size = "large" if limit.upper else "small"
                 message = f"{{n}} {{scale is|scales are}} so {size} that {limit.consequence}"

@@ -27,7 +27,7 @@ _NOT_DEQUANTIZABLE = frozenset({"float32", "float64", "bool", "string"})
     "QL301",
     "error",
     "{n} {conversion has|conversions have} types that cannot be converted so",
-    withholds=True,
+    withholds="layers",
 )
 def conversion_types(visit: Visit) -> Iterator[Problem]:
     """QUANTIZE or DEQUANTIZE has types that no kernel converts, as when both sides are float.
@@ -71,7 +71,7 @@ _OTHER_OUTPUTS = {
     "QL302",
     "error",
     "{n} {operator mixes|operators mix} types that no kernel takes together",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def operand_types(visit: Visit) -> Iterator[Problem]:
@@ -110,7 +110,8 @@ _ALL_PLAIN = Cause(
     "QL303",
     "error",
     "{n} integer {tensor has|tensors have} no scale, though a kernel computes with it",
-    withholds=True,
+    withholds="layers",
+    obscures="what is computed from those scales",
 )
 def missing_parameters(visit: Visit) -> Iterator[Problem]:
     """An integer operand has no scale and zero point.
@@ -156,7 +157,7 @@ _MICRO_HONOURS = frozenset({"FULLY_CONNECTED", "ADD", "SUB", "QUANTIZE", "DEQUAN
     "QL304",
     "error",
     "{n} int16 {tensor has|tensors have} a zero point other than 0",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def int16_zero_point(visit: Visit) -> Iterator[Problem]:
@@ -198,7 +199,7 @@ _DENSE_ZERO_POINT = Cause(
     "QL305",
     "error",
     "{n} {layer has|layers have} signed weights with a zero point other than 0",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def weight_zero_point(visit: Visit) -> Iterator[Problem]:
@@ -228,7 +229,7 @@ def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     "QL306",
     "error",
     "{n} {operator has|operators have} per-channel weights, but a kernel that reads one scale",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def per_channel_unsupported(visit: Visit) -> Iterator[Problem]:

@@ -49,7 +49,7 @@ _LITERT = {
     "error",
     "{n} {operator has|operators have} other output parameters than {its kernel|their kernels} "
     "can write",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def fixed_output(visit: Visit) -> Iterator[Problem]:
@@ -112,7 +112,7 @@ _SLIGHT = Cause(
     "QL311",
     "error",
     "{n} {operand has|operands have} other parameters than the values copied to or from {it|them}",
-    withholds=True,
+    withholds="layers",
 )
 def parameters_differ(visit: Visit) -> Iterator[Problem]:
     """An operator that only copies values has different parameters on its two sides.
@@ -138,10 +138,9 @@ def parameters_differ(visit: Visit) -> Iterator[Problem]:
                 wrong, right = (tensor, reference) if reference.quantized else (reference, tensor)
                 if wrong not in reported:
                     reported.add(wrong)
-                    yield Problem(node, wrong, parameters(wrong), parameters(right), cause)
-                # Whichever of the two is wrong, the layers around it would repeat the fault.
-                if cause is USUAL:
-                    visit.withhold(node, right)
+                    found, expected = parameters(wrong), parameters(right)
+                    # Whichever of the two is wrong, the layers around it would repeat the fault.
+                    yield Problem(node, wrong, found, expected, cause, also=(right,))
 
 
 def _inputs_agree(node: Node) -> bool:
@@ -188,7 +187,7 @@ def _steps_apart(one: Tensor, other: Tensor, visit: Visit) -> float:
     "QL312",
     "error",
     "{n} variable {access disagrees|accesses disagree} with how the variable is written",
-    withholds=True,
+    withholds="layers",
 )
 def variable_mismatch(visit: Visit) -> Iterator[Problem]:
     """A resource variable is read or written with different quantization parameters.

@@ -51,7 +51,8 @@ _TOLERATED = Cause(
     "QL101",
     "error",
     "{n} {tensor has|tensors have} a scale that is not a positive, finite number",
-    withholds=True,
+    withholds="layers",
+    obscures="what is computed from those scales",
 )
 def invalid_scale(visit: Visit) -> Iterator[Problem]:
     """A scale is zero, negative, infinite, NaN, or too small to be a normal float32.
@@ -123,7 +124,7 @@ _LOAD_CHECK = Cause("load", litert_only=True)
     "QL102",
     "error",
     "{n} {tensor has|tensors have} not as many zero points as scales",
-    withholds=True,
+    withholds="layers",
 )
 def zero_point_count(visit: Visit) -> Iterator[Problem]:
     """A tensor has another number of zero points than of scales.
@@ -148,7 +149,7 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
     "QL103",
     "error",
     "{n} {tensor has|tensors have} a quantized_dimension outside {its|their} rank",
-    withholds=True,
+    withholds="layers",
 )
 def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     """`quantized_dimension` is not an axis of the tensor.
@@ -173,7 +174,8 @@ def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     "QL104",
     "error",
     "{n} {tensor has|tensors have} neither one scale nor one per channel",
-    withholds=True,
+    withholds="layers",
+    obscures="what is computed from those scales",
 )
 def scale_count(visit: Visit) -> Iterator[Problem]:
     """The number of scales is neither 1 nor the length of the quantized axis.
@@ -212,7 +214,7 @@ _UNCHECKED_ZERO_POINT = Cause("tolerated", level="warning")
     "QL105",
     "error",
     "{n} {tensor has|tensors have} a zero point that {its|their} type cannot hold",
-    withholds=True,
+    withholds="layers",
 )
 def zero_point_range(visit: Visit) -> Iterator[Problem]:
     """A zero point lies outside the range of the tensor's type.

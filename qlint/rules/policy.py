@@ -14,7 +14,13 @@ _FLOAT_LAYERS = "no convolution or dense layer has quantized weights"
 _HALF = "the model is not quantized: its weights are float16, and it computes in float"
 
 
-@rule("QL501", "warning", "the model is not quantized")
+@rule(
+    "QL501",
+    "warning",
+    "the model is not quantized",
+    guards=True,
+    by_value=True,
+)
 def not_quantized(visit: Visit) -> Iterator[Problem]:
     """Nothing in the model is quantized.
 
@@ -39,7 +45,9 @@ def not_quantized(visit: Visit) -> Iterator[Problem]:
         layers = visit.graph.select(Trait.LAYER)
         weights = [visit.graph.stored(node.weights) for node in layers]
         if weights and all(tensor.dtype in FLOATS for tensor in weights):
-            others = (visit.graph.stored(t) for n in visit.nodes() for t in (n.weights, n.input))
+            others = (
+                visit.graph.stored(t) for n in visit.graph.nodes for t in (n.weights, n.input)
+            )
             if not any(map(is_quantized, others)):
                 cause = Cause("layers", _FLOAT_LAYERS, "error")
                 yield Problem(None, ABSENT, "float weights", "quantized weights", cause)
@@ -58,7 +66,13 @@ _HOW_TO_GET = {
 }
 
 
-@rule("QL502", "error", "the model has another scheme than was asked for", needs=["scheme"])
+@rule(
+    "QL502",
+    "error",
+    "the model has another scheme than was asked for",
+    needs=["scheme"],
+    by_value=True,
+)
 def wrong_scheme(visit: Visit) -> Iterator[Problem]:
     """The model is not quantized the way that `--scheme` says.
 
@@ -82,6 +96,7 @@ def wrong_scheme(visit: Visit) -> Iterator[Problem]:
     "error",
     "{n} {input or output has|inputs or outputs have} the wrong type",
     needs=["io"],
+    by_value=True,
 )
 def wrong_io_type(visit: Visit) -> Iterator[Problem]:
     """An input or output does not have the type that `--io` says.
@@ -108,6 +123,7 @@ def wrong_io_type(visit: Visit) -> Iterator[Problem]:
     "warning",
     "only the weights are quantized; the activations are float",
     needs=["granularity"],
+    by_value=True,
 )
 def float_activations(visit: Visit) -> Iterator[Problem]:
     """A granularity was asked of a dynamic-range or weight-only model, and no scheme.
@@ -128,6 +144,8 @@ def float_activations(visit: Visit) -> Iterator[Problem]:
     "warning",
     "the model is compiled, so what was asked of it could not be checked",
     needs=["granularity", "scheme"],
+    guards=True,
+    by_value=True,
 )
 def policy_not_checked(visit: Visit) -> Iterator[Problem]:
     """A granularity or a scheme was asked of a model that is already compiled.

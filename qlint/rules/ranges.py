@@ -25,7 +25,7 @@ def _range_text(tensor: Tensor) -> str:
     "QL401",
     "warning",
     "{n} {concatenation gives|concatenations give} scores the scale of much larger values",
-    withholds=True,
+    withholds="layers",
 )
 def scores_share_scale(visit: Visit) -> Iterator[Problem]:
     """Scores from 0 to 1 are concatenated with large values, such as boxes in pixels.
@@ -60,7 +60,7 @@ _COARSEST_LOGIT_STEP = 16  # neighbouring levels are then e^16 apart in probabil
     "QL402",
     "warning",
     "{n} SOFTMAX {input is|inputs are} scaled for a huge mask, so the real logits round to nothing",
-    withholds=True,
+    withholds="layers",
 )
 def mask_swamps_logits(visit: Visit) -> Iterator[Problem]:
     """A mask such as -1e9 sets the scale of a SOFTMAX input.
@@ -70,6 +70,7 @@ def mask_swamps_logits(visit: Visit) -> Iterator[Problem]:
 
     Fix: mask with a small number, such as -12 below the lowest logit, and convert again.
     """
+    seen: set[Tensor] = set()
     for node in visit.nodes("SOFTMAX"):
         logits = node.input
         step = logits.quantization.scale
@@ -78,18 +79,20 @@ def mask_swamps_logits(visit: Visit) -> Iterator[Problem]:
         low, high = real_range(logits)
         one_sided = high < -low / 8 or logits.dtype == "int16"  # which is always symmetric
         if one_sided and step * node.op.option("beta", 1.0) >= _COARSEST_LOGIT_STEP:
-            yield Problem(None, logits, f"scale {number(step)}", "a scale below 1", harm=step)
-            _withhold_mask(visit, logits)
+            found, mask = f"scale {number(step)}", _mask_behind(visit, logits, seen)
+            yield Problem(None, logits, found, "a scale below 1", harm=step, also=mask)
 
 
-def _withhold_mask(visit: Visit, logits: Tensor) -> None:
+def _mask_behind(visit: Visit, logits: Tensor, seen: set[Tensor]) -> tuple[Tensor, ...]:
     """The tensors that build the mask are as coarse, for the same reason."""
-    pending = [logits]
+    mask, pending = [], [logits]
     while pending:
         tensor = pending.pop()
-        if tensor not in visit.withheld and tensor.quantization.scale >= _COARSEST_LOGIT_STEP:
-            visit.withhold(None, tensor)
+        if tensor not in seen and tensor.quantization.scale >= _COARSEST_LOGIT_STEP:
+            seen.add(tensor)
+            mask.append(tensor)
             pending += producer.data if (producer := visit.graph.producers.get(tensor)) else ()
+    return tuple(mask)
 
 
 # Trained convolutions often have dead filters, so it takes more of theirs to mean anything.
@@ -113,12 +116,11 @@ def wiped_channels(visit: Visit) -> Iterator[Problem]:
     TensorFlow: remove converter._experimental_disable_per_channel = True
     AI Edge Quantizer: use QuantGranularity.CHANNELWISE
     """
-    # Under a demand for channels, the granularity finding has these at the top of its list.
-    opcodes = [name for name in _WIPED_SHARE if visit.policy.granularity_of(name) != "channel"]
     per_tensor = {
         node: (weights, node.row.axis)
-        for node in (visit.nodes(*opcodes) if opcodes else ())
+        for node in visit.nodes(*_WIPED_SHARE)
         if (weights := visit.graph.stored(node.weights)).quantization.count == 1
+        and weights not in visit.withheld
         and may_be_zero(weights, node.row.axis, _WIPED_SHARE[node.opcode])
     }
     measured = measure_peaks(per_tensor.values(), visit.measures)
@@ -142,7 +144,7 @@ _ALL_ALIKE = Cause("all-alike", "all {n} layers have the very same output range"
     "QL404",
     "warning",
     "{n} layers have the output range 0 to 6, though they have no ReLU6",
-    withholds=True,
+    withholds="layers",
 )
 def placeholder_ranges(visit: Visit) -> Iterator[Problem]:
     """Activations have a made-up range and not a calibrated one.
@@ -183,7 +185,7 @@ def _activations(visit: Visit, low: float, high: float) -> Iterator[Tensor]:
     for tensor in visit.scaled_tensors:
         if not tensor.constant and not low < tensor.quantization.scale < high:
             in_use = graph.neighbours(tensor) and graph.stored(tensor) is ABSENT
-            if in_use and tensor.dtype in NARROW and tensor not in visit.explained:
+            if in_use and tensor.dtype in NARROW:
                 yield tensor
 
 

@@ -14,8 +14,6 @@ from qlint.rules.framework.visit import Visit
 if TYPE_CHECKING:
     from qlint.changes import Change
 
-PREFIX = "QL52"
-
 _PLACES = {
     "cpu": "{n} {operator has|operators have} left @ for the CPU",
     "refused": "@ now refuses {n} {operator|operators} that it ran before",

@@ -21,7 +21,7 @@ _ONLY_MICRO_RUNS = Cause(
     "QL325",
     "error",
     "{n} integer {LSTM has|LSTMs have} a cell state scale that the kernel cannot shift by",
-    withholds=True,
+    withholds="layers",
     circle=False,
 )
 def lstm_cell_scale(visit: Visit) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qlint.ir.dtypes import BITS, KNOWN
 from qlint.ir.graph import Node
-from qlint.ir.model import ABSENT, Subgraph
+from qlint.ir.model import ABSENT, Subgraph, Tensor
 from qlint.ir.ops import CALLEES, NO_ROW, Trait
 from qlint.ir.quantization import parameters, same_parameters
 from qlint.rules.framework.rule import Cause, Problem, rule
@@ -12,7 +12,13 @@ from qlint.rules.framework.visit import Visit
 from qlint.support import wording
 
 
-@rule("QL001", "error", "{n} {operator has|operators have} the wrong operands", withholds=True)
+@rule(
+    "QL001",
+    "error",
+    "{n} {operator has|operators have} the wrong operands",
+    withholds="always",
+    obscures="those operators",
+)
 def operand_count(visit: Visit) -> Iterator[Problem]:
     """An operator has too few or too many inputs or outputs.
 
@@ -36,7 +42,8 @@ def operand_count(visit: Visit) -> Iterator[Problem]:
     "QL002",
     "error",
     "{n} {constant has|constants have} less data than {its|their} shape needs",
-    withholds=True,
+    withholds="layers",
+    obscures="the values of those constants",
 )
 def buffer_size(visit: Visit) -> Iterator[Problem]:
     """A constant's buffer is too small for its shape and type.
@@ -57,7 +64,6 @@ def buffer_size(visit: Visit) -> Iterator[Problem]:
             yield Problem(None, tensor, wording.count(tensor.size, "byte"), expected)
 
 
-# The options that name the subgraphs an operator calls.
 _OTHER_TYPE = Cause("type", "{n} {value changes|values change} type across a call", "warning")
 _OTHER_PARAMETERS = Cause(
     "parameters", "{n} {value changes its|values change their} quantization across a call"
@@ -184,25 +190,57 @@ _NEWER_TYPE = _NEWER._replace(
 _ELSEWHERE = Cause(
     "external",
     "the values of {n} {constant|constants} in other files could not be read or checked",
-    help="put the files, whole, in the model's folder.",
+    help="lint the model as a file of its own, with these files in its folder.",
+    withholds="nothing",
 )
 
 
-@rule("QL007", "note", "{n} {tensor has|tensors have} a kind of quantization that was not checked")
+@rule(
+    "QL007",
+    "note",
+    "{n} {tensor has|tensors have} a kind of quantization that was not checked",
+    withholds="always",
+    obscures="the layers beside those tensors",
+)
 def unchecked_tensor(visit: Visit) -> Iterator[Problem]:
     """A tensor's type or quantization is unknown to qlint, or its values are out of reach.
 
     Custom and MX quantization details are not decoded. External weights are read only from the
-    model's own folder, and only if they are not packed.
+    model's own folder, and only if they are not packed. A model that comes as bytes, through a
+    pipe or in a container has no folder.
 
     Fix: check these tensors with the tool that wrote them.
     """
     for tensor in visit.model.tensors:
         if tensor.dtype not in KNOWN:
             yield Problem(None, tensor, tensor.dtype.replace("_", " "), cause=_NEWER_TYPE)
-            visit.withhold(None, tensor)
         elif tensor.quantization.opaque:
             yield Problem(None, tensor, "custom or MX details")
-            visit.withhold(None, tensor)
-        elif tensor.external is not None and tensor.storage is None:
-            yield Problem(None, tensor, f"in '{tensor.external[:100]}'", cause=_ELSEWHERE)
+        elif tensor.external_fault in ("unreachable", "packed"):
+            yield Problem(None, tensor, f"in {_weights_file(tensor)}", cause=_ELSEWHERE)
+
+
+def _weights_file(tensor: Tensor) -> str:
+    return f"'{(tensor.external or '')[:100]}'"
+
+
+@rule(
+    "QL008",
+    "error",
+    "{n} {constant has its|constants have their} values in a file that is missing or too short",
+    obscures="the values of those constants",
+    circle=False,
+)
+def missing_weights(visit: Visit) -> Iterator[Problem]:
+    """The model keeps weights in another file, which is not beside it or ends too soon.
+
+    LiteRT refuses to load the model. The file was left behind when the model was copied, or is a
+    Git LFS pointer.
+
+    Fix: put the file, whole, in the model's folder.
+    """
+    for tensor in visit.model.tensors:
+        if tensor.external_fault in ("missing", "short"):
+            state = "missing" if tensor.external_fault == "missing" else "too short"
+            expected = f"a file of {tensor.offset + tensor.size:,} bytes or more"
+            yield Problem(None, tensor, f"{_weights_file(tensor)} is {state}", expected)

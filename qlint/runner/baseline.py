@@ -1,134 +1,117 @@
-"""The baseline: known findings that no longer fail a run. docs/settings.md has the format."""
+"""The baseline file: known findings that no longer fail a run. docs/settings.md has the format."""
 
 import json
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
-from qlint.config.settings import Config
-from qlint.report.findings import Finding, ModelReport, Report, Site
-from qlint.rules import regressions
+from qlint.report.findings import LEVELS, ModelReport
+from qlint.report.hidden import Entry
+from qlint.runner.file import Job
 from qlint.support import patterns, wording
 from qlint.support.errors import UsageError
 from qlint.support.textfiles import read_json, write_text
 
-VERSION = 1
+VERSION = 2
 _MARK = "qlint-baseline"
 _REQUIRED = ("path", "rule", "layer")
 _FIXED_LISTED = 10
-_WHOLE_MODEL = "QL50"
 
-
-class Entry(NamedTuple):
-    """No index, scale or wording is part of it, so that it survives retraining."""
-
-    path: str  # relative to the baseline file
-    member: str
-    rule: str
-    target: str
-    reason: str  # a target's reason code, or the scheme or type that broke a policy
-    layer: str
+Checked = Sequence[tuple[Job, ModelReport]]  # the models that follow this baseline
 
 
 class Baseline:
     def __init__(self, path: str, must_exist: bool = True) -> None:
         self.path = path
         self._folder = os.path.dirname(os.path.abspath(path))
-        self._entries: Counter[Entry] = Counter()  # layers may share a name, or have none
+        self._entries: dict[str, Counter[Entry]] = defaultdict(Counter)  # by their path
         if os.path.exists(path) and (must_exist or os.path.getsize(path)):
             self._read(read_json(path))
         elif must_exist:
             raise UsageError(f"{path}: there is no such baseline; make it with --write-baseline")
 
+    def place(self, model_path: str) -> str:
+        return patterns.relative(model_path, self._folder)
+
+    def known(self, place: str) -> Counter[Entry]:
+        return self._entries.get(place, Counter())
+
     def _read(self, document: Any) -> None:
         if not isinstance(document, dict) or _MARK not in document:
             raise UsageError(f"{self.path}: this file is not a qlint baseline")
-        if document[_MARK] != VERSION:
+        if document[_MARK] not in (1, VERSION):
             raise UsageError(
                 f"{self.path}: the baseline has format {document[_MARK]!r} and this qlint reads "
-                f"format {VERSION}; upgrade qlint"
+                f"up to format {VERSION}; upgrade qlint"
             )
         rows = document.get("entries")
         if not isinstance(rows, list):
             raise UsageError(f'{self.path}: the baseline has no list of "entries"')
         for number, row in enumerate(rows, 1):
+            if document[_MARK] == 1 and isinstance(row, dict):
+                row["cause" if row.get("target") else "found"] = row.pop("reason", "")
             if not _is_entry(row):
                 raise UsageError(f"{self.path}: entry {number} needs a path, a rule and a layer")
             entry = Entry(*(row.get(key, "") for key in Entry._fields))
-            self._entries[entry] += row.get("count", 1)
+            if entry.level not in ("", *LEVELS):
+                raise UsageError(f"{self.path}: entry {number} has no such level: {entry.level!r}")
+            self._entries[entry.path][entry] += row.get("count", 1)
 
-    def rewrite(self, report: Report, config: Config, folders: Iterable[str]) -> None:
-        """Replace what this run could judge, and keep the rest."""
-        judged = self._judge(report, config, folders)
-        self._entries = Counter({e: n for e, n in self._entries.items() if not judged(e)})
-        for model in report.models:
-            entry_of = self._keyer(model)
-            # A regression is gone once it is merged, and its entry would hide the next one.
-            lasting = (f for f in model.findings if not f.code.startswith(regressions.PREFIX))
-            self._entries.update(entry_of(f, site) for f in lasting for site in f.sites)
-        rows = ",\n".join(f"    {_row(*item)}" for item in sorted(self._entries.items()))
+    def write(self, checked: Checked, folders: Iterable[str]) -> str:
+        """Replace what this run could judge, and keep the rest. Returns a remark on that."""
+        judged = self._judge(checked, folders)
+        kept = Counter({entry: count for entry, count in self._all() if not judged(entry)})
+        entries = kept + _hidden_in(checked)
+        rows = ",\n".join(f"    {_row(*item)}" for item in sorted(entries.items()))
         body = f"[\n{rows}\n  ]" if rows else "[]"
         write_text(self.path, f'{{\n  "{_MARK}": {VERSION},\n  "entries": {body}\n}}\n')
-        report.notices.append(f"{self.path}: wrote {wording.count(self._entries.total(), 'site')}")
+        return f"{self.path}: wrote {wording.count(entries.total(), 'site')}"
 
-    def apply(self, report: Report, config: Config, folders: Iterable[str]) -> None:
-        unused = self._entries.copy()
-        for model in report.models:
-            model.baselined += self._remove_known(model, unused)
-        judged = self._judge(report, config, folders)
-        fixed = [entry for entry, left in sorted(unused.items()) if left and judged(entry)]
-        for entry in fixed[: None if config.get("verbose") else _FIXED_LISTED]:
+    def remarks(self, checked: Checked, folders: Iterable[str], verbose: bool) -> Iterator[str]:
+        used, judged = _hidden_in(checked), self._judge(checked, folders)
+        fixed = sorted(e for e, count in self._all() if count > used[e] and judged(e))
+        for entry in fixed[: None if verbose else _FIXED_LISTED]:
             layer = f" at {wording.short_name(entry.layer)}" if entry.layer else ""
-            report.notices.append(f"{self.path}: fixed: {entry.rule}{layer} in {entry.path}")
+            yield f"{self.path}: fixed: {entry.rule}{layer} in {entry.path}"
         if fixed:
             amount = wording.inflect("{n} {entry is|entries are}", len(fixed))
-            report.notices.append(
-                f"{self.path}: {amount} fixed or ignored; --write-baseline updates the file"
+            yield f"{self.path}: {amount} fixed or ignored; --write-baseline updates the file"
+        elif any(not entry.level for entry in used):
+            yield (
+                f"{self.path}: entries with no level also hide a finding that has become worse; "
+                "--write-baseline updates the file"
             )
 
-    def _remove_known(self, model: ModelReport, unused: Counter[Entry]) -> int:
-        entry_of = self._keyer(model)
+    def _all(self) -> Iterator[tuple[Entry, int]]:
+        return (item for entries in self._entries.values() for item in entries.items())
 
-        def is_known(finding: Finding, site: Site) -> bool:
-            entry = entry_of(finding, site)
-            if known := unused[entry] > 0:
-                unused[entry] -= 1
-            return known
-
-        return model.remove_sites(is_known)
-
-    def _keyer(self, model: ModelReport) -> Callable[[Finding, Site], Entry]:
-        place = patterns.relative(model.path, self._folder), model.member or ""
-
-        def entry_of(finding: Finding, site: Site) -> Entry:
-            reason = finding.cause if finding.target else ""
-            if finding.code.startswith(_WHOLE_MODEL):  # another scheme is another fault
-                reason = site.found
-            return Entry(*place, finding.code, finding.target or "", reason, site.label)
-
-        return entry_of
-
-    def _judge(
-        self, report: Report, config: Config, folders: Iterable[str]
-    ) -> Callable[[Entry], bool]:
+    def _judge(self, checked: Checked, folders: Iterable[str]) -> Callable[[Entry], bool]:
         """Build the test of whether this run would have seen an entry's finding."""
-        places = [(patterns.relative(model.path, self._folder), model) for model in report.models]
-        checked = {place: config.settings_for(model.path) for place, model in places}
-        unreadable = {place for place, model in places if model.error}
-        sound = {(place, model.member or "") for place, model in places if not model.error}
-        searched = [os.path.join(os.path.realpath(folder), "") for folder in folders]
+        places = [(self.place(model.path), model, job.settings) for job, model in checked]
+        settings_of = {place: settings for place, _, settings in places}
+        unreadable = {place for place, model, _ in places if model.error}
+        sound = {(place, model.member or "") for place, model, _ in places if not model.error}
+        searched = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+        root = os.path.realpath(self._folder)
 
         def judged(entry: Entry) -> bool:
             if entry.path in unreadable and (entry.path, entry.member) not in sound:
                 return False
-            if settings := checked.get(entry.path):
+            if settings := settings_of.get(entry.path):
                 asked = not entry.target or entry.target in settings.policy.targets
                 return asked and entry.rule in settings.enabled
-            file = os.path.normpath(os.path.join(os.path.realpath(self._folder), entry.path))
-            return file.startswith(tuple(searched)) and not os.path.lexists(file)
+            file = os.path.normpath(os.path.join(root, entry.path))
+            return file.startswith(searched) and not os.path.lexists(file)
 
         return judged
+
+
+def _hidden_in(checked: Checked) -> Counter[Entry]:
+    entries: Counter[Entry] = Counter()
+    for _, model in checked:
+        entries.update(model.hidden.entries if model.hidden else ())
+    return entries
 
 
 def _is_entry(row: Any) -> bool:

@@ -1,10 +1,12 @@
 """Checks every model in one file. Nothing that a file holds makes it raise."""
 
-from functools import partial
-from itertools import islice
-from typing import NamedTuple
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.config.settings import Settings
+from qlint.ir.model import ExternalFault
 from qlint.reader.containers.member import Member, NoModelError
 from qlint.reader.containers.search import members
 from qlint.reader.files import load, load_beside
@@ -13,41 +15,96 @@ from qlint.report.findings import ModelReport
 from qlint.runner.model import check_model
 from qlint.support.errors import ModelError
 
+if TYPE_CHECKING:
+    from qlint.runner.hiding import Hiding
+
+
+class File(NamedTuple):
+    path: str
+    data: bytes | memoryview | None = None  # if the API was given bytes, or a pipe was read
+
+    def members(self) -> list[Member]:
+        data = load(self.path) if self.data is None else memoryview(self.data)
+        return list(members(data, self.path))
+
 
 class Job(NamedTuple):
     path: str
     settings: Settings
-    data: memoryview | None = None  # if the API was given bytes
+    data: memoryview | None = None
     optional: bool = False  # it may be a source file or an archive that holds no model
-    previous: tuple[ModelReport, ...] = ()  # on the models in the file that `against` names
+    hiding: Hiding | None = None
+    old: File | None = None  # its counterpart under `against`
 
 
 def check_file(job: Job) -> list[ModelReport]:
+    """After the file's own reports come those on old models that are unusable."""
+    file = File(job.path, job.data)
+    try:
+        found = file.members()
+    except Exception as error:
+        passed_over = job.optional and isinstance(error, NoModelError)
+        return [] if passed_over else [ModelReport(job.path, error=_sentence(error))]
+    if job.old:
+        return _compare(job, file, found, job.old)
+    return [_check(job, file, member, member.name) for member in found]
+
+
+def _check(
+    job: Job, file: File, member: Member, known_as: str | None, old: ModelReport | None = None
+) -> ModelReport:
+    """`known_as` is the member's name in the baseline."""
+    place = file.path, member.name, member.line
+    report, hider = ModelReport(*place), None
+    if job.hiding:
+        from qlint.runner.hiding import Hider
+
+        hider = Hider(job.hiding, known_as, report)
+
+    def open_weights(name: str) -> memoryview | ExternalFault:
+        report.weight_files.append(os.path.join(os.path.dirname(file.path), name))
+        return load_beside(file.path, name) if member.is_file else "unreachable"
+
+    try:
+        model = read_model(member.read(), open_weights)
+        return check_model(model, job.settings, report, hider, old)
+    except Exception as error:
+        return ModelReport(*place, error=_sentence(error), weight_files=report.weight_files)
+
+
+def _compare(job: Job, file: File, found: list[Member], old_file: File) -> list[ModelReport]:
+    """Members are paired by name. Where each file holds just one, any name will do."""
     reports: list[ModelReport] = []
+    unusable: list[ModelReport] = []
     try:
-        data = load(job.path) if job.data is None else job.data
-        reports.extend(_check_member(job, member, data) for member in members(data, job.path))
+        olds = {member.name: member for member in old_file.members()}
     except Exception as error:
-        if not (job.optional and isinstance(error, NoModelError)):
-            reports.append(ModelReport(job.path, error=_sentence(error)))
-    return reports
+        olds, unusable = {}, [ModelReport(old_file.path, error=_sentence(error))]
+    if len(olds) == len(found) == 1:
+        olds = {found[0].name: olds.popitem()[1]}
+    elif olds and olds.keys().isdisjoint(member.name for member in found):
+        reason = f"it has no member with the name of one in {file.path}"
+        olds, unusable = {}, [ModelReport(old_file.path, error=reason)]
+    paired = bool(olds)
+    for member in found:
+        counterpart = olds.pop(member.name, None)
+        # With the new model's ignores and baseline, so that what they hide is not called fixed.
+        old = counterpart and _check(job, old_file, counterpart, member.name)
+        report = _check(job, file, member, member.name, None if old and old.error else old)
+        reports.append(report)
+        if old:
+            report.weight_files += old.weight_files
+            unusable += [old] if old.error else []
+        elif paired and not report.error:
+            report.gaps.append(not_compared(report.title, old_file.path))
+    reports[-1].gaps += [not_compared(f"{old_file.path}:{name}", file.path) for name in olds]
+    for old in unusable:
+        old.error = f"the old model (--against) is unusable: {old.error}"
+    return reports if all(report.error for report in reports) else reports + unusable
 
 
-def _check_member(job: Job, member: Member, data: memoryview) -> ModelReport:
-    place = job.path, member.name, member.line
-    try:
-        model = read_model(member.read(), partial(load_beside, job.path))
-        return check_model(model, job.settings, ModelReport(*place), _old(job, member, data))
-    except Exception as error:
-        return ModelReport(*place, error=_sentence(error))
-
-
-def _old(job: Job, member: Member, data: memoryview) -> ModelReport | None:
-    """The old model with the member's name. Where each file holds just one, any name will do."""
-    old = next((old for old in job.previous if old.member == member.name), None)
-    if not old and len(job.previous) == 1 == len(list(islice(members(data, job.path), 2))):
-        old = job.previous[0]
-    return old if old and not old.error else None
+def not_compared(title: str, other: str) -> str:
+    return f"{title}: not compared, since {other} has no such model"
 
 
 def _sentence(error: Exception) -> str:

@@ -1,7 +1,7 @@
-"""Runs the targets and then the rules on one model, and groups problems into findings."""
+"""The engine: runs the targets and then the rules on one model, and decides what is shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,14 +10,23 @@ from qlint.config.settings import Settings
 from qlint.ir.graph import Graph
 from qlint.ir.model import ABSENT, Model, Tensor
 from qlint.report.findings import LEVELS, Finding, Level, ModelReport, Site
-from qlint.rules import all_rules, regressions
+from qlint.rules import all_rules
 from qlint.rules.framework.rule import Cause, Problem, Rule
 from qlint.rules.framework.visit import Visit
+from qlint.runner.withholding import Withholding
+from qlint.support import wording
 from qlint.targets import find_target
+
+# Whether an ignore or the baseline hides a site. It is asked once for each.
+Hides = Callable[[Rule, Finding, Site], bool]
 
 
 def check_model(
-    model: Model, settings: Settings, report: ModelReport, old: ModelReport | None = None
+    model: Model,
+    settings: Settings,
+    report: ModelReport,
+    hides: Hides | None = None,
+    old: ModelReport | None = None,
 ) -> ModelReport:
     """Fill in `report`, which says where the model came from, and compare it with `old`."""
     graph, policy = Graph(model), settings.policy
@@ -35,7 +44,8 @@ def check_model(
 
             comparer = Comparer(old, report, policy)
             visit.changes = comparer.changes
-        findings = [f for rule in all_rules() for f in _run(rule, visit, settings, report)]
+        engine = _Engine(visit, settings, report, hides)
+        findings = [finding for rule in all_rules() for finding in engine.run(rule)]
         if placements:
             from qlint.targets.framework.verdict import summarize
 
@@ -45,8 +55,7 @@ def check_model(
     report.granularity = model_granularity(graph)
     report.input_types, report.output_types = map(_types, graph.interface)
     if old:
-        own = [f for f in report.findings if not f.code.startswith(regressions.PREFIX)]
-        report.comparison = comparer.comparison(own)
+        report.comparison = comparer.comparison(report.findings)
     return report
 
 
@@ -54,35 +63,68 @@ def _types(tensors: Iterable[Tensor]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tensor.dtype for tensor in tensors))
 
 
-def _run(rule: Rule, visit: Visit, settings: Settings, report: ModelReport) -> Iterator[Finding]:
-    enabled = rule.code in settings.enabled
-    # A rule that is switched off still withholds, or its fault would come back as others.
-    if not (enabled or rule.withholds) or (visit.model.format == "circle" and not rule.circle):
-        return
-    groups: dict[Cause, list[Problem]] = defaultdict(list)
-    for problem in rule.check(visit):
-        groups[problem.cause].append(problem)
-    for cause, problems in groups.items():
-        level = _level(rule, cause, visit)
-        if rule.withholds:
-            visit.explained.update(problem.tensor for problem in problems)
-            # What may be only a warning must not hide a later rule's error.
-            if cause.level is None and not cause.litert_only:
-                for problem in problems:
-                    visit.withhold(problem.node, problem.tensor)
-                before_granularity = rule.family in ("structure", "parameters")
-                if not enabled and before_granularity and visit.policy.demands_granularity:
-                    report.silenced.add(rule.code)
-        if enabled:
+class _Engine:
+    def __init__(
+        self, visit: Visit, settings: Settings, report: ModelReport, hides: Hides | None
+    ) -> None:
+        self._visit = visit
+        self._settings = settings
+        self._report = report
+        self._hides = hides
+        self._withholding = Withholding(visit.graph)
+
+    def run(self, rule: Rule) -> Iterator[Finding]:
+        visit, levels = self._visit, self._settings.levels
+        wanted = rule.code in self._settings.enabled or rule.obscures
+        if not wanted or (visit.model.format == "circle" and not rule.circle):
+            return
+        # What was asked for can make an error of any policy rule.
+        usual = "error" if rule.family == "policy" else rule.level
+        visit.withheld = self._withholding.by_level[levels.get(rule.code, usual)]
+        groups: dict[Cause, list[Problem]] = defaultdict(list)
+        for problem in rule.check(visit):
+            groups[problem.cause].append(problem)
+        for cause, problems in groups.items():
             problems.sort(key=lambda problem: -problem.harm)
-            yield Finding(
+            finding = Finding(
                 rule.info,
-                settings.levels.get(rule.code, level),
+                levels.get(rule.code, _level(rule, cause, visit)),
                 cause.message or rule.message,
                 cause.help or rule.info.fix,
-                tuple([_site(problem, visit.graph) for problem in problems]),
+                (),
                 cause.key,
                 cause.target,
+            )
+            shown = self._shown(rule, finding, problems)
+            self._withhold(rule, finding.level, problems, [problem for problem, _ in shown])
+            if shown:
+                yield finding._replace(sites=tuple([site for _, site in shown]))
+
+    def _shown(
+        self, rule: Rule, finding: Finding, problems: list[Problem]
+    ) -> list[tuple[Problem, Site]]:
+        if rule.code not in self._settings.enabled:
+            return []
+        graph, hides = self._visit.graph, self._hides
+        placed = [(problem, _site(problem, graph)) for problem in problems]
+        return [pair for pair in placed if not hides(rule, finding, pair[1])] if hides else placed
+
+    def _withhold(
+        self, rule: Rule, level: Level, problems: list[Problem], shown: list[Problem]
+    ) -> None:
+        """The problems have one cause."""
+        withholds = rule.withheld_for(problems[0].cause)
+        for problem in problems if withholds == "always" else shown:
+            if withholds == "tensor":
+                self._withholding.tensors(problem, level)
+            elif withholds != "nothing":
+                self._withholding.layers(problem, "error" if withholds == "always" else level)
+        # A cause that withholds less than its rule does leaves nothing unchecked.
+        if rule.obscures and withholds == rule.withholds and len(shown) < len(problems):
+            hidden = len(problems) - len(shown)
+            self._report.gaps.append(
+                f"{self._report.title}: {rule.code} {rule.name} is hidden at "
+                f"{wording.count(hidden, 'site')}, and {rule.obscures} could not be checked"
             )
 
 

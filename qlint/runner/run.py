@@ -1,14 +1,19 @@
-"""One run: from paths and settings to the report, with ignores and the baseline applied."""
+"""One run: from paths and settings to the report."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from qlint.config.settings import Config
 from qlint.reader.files import STDIN
 from qlint.report.findings import ModelReport, Report
-from qlint.runner.file import Job, check_file
+from qlint.runner.file import Job, check_file, not_compared
 from qlint.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from qlint.runner.known import Known
 
 Source = str | memoryview
 BYTES_PATH = "<bytes>"
@@ -37,23 +42,22 @@ class Run:
         if not sources:
             raise UsageError("no model was given; name a file or a folder")
         self._config = config
-        self._ignores = ignores
-        self._notices: list[str] = []
+        self._remarks: list[str] = []
         self._folders: dict[str, list[str]] = {}  # each with the files found in it
         self._seen: set[str] = set()
         self.jobs = [job for source in sources for job in self._jobs(source)]
         self._refuse_idle_run(sources)
         self._old_bytes = {} if old_bytes is None else {OLD_BYTES_PATH: old_bytes}
-        olds = {job.settings.against for job in self.jobs}
-        if STDIN in olds and any(job.path == STDIN for job in self.jobs):
+        self._olds = {job.settings.policy.against for job in self.jobs} - {None}
+        if STDIN in self._olds and any(job.path == STDIN for job in self.jobs):
             raise UsageError("the model and --against cannot both be read from standard input")
-        self._compares = bool(olds - {None})
-        self._rewrite = write_baseline is not None
-        self._baseline = None
-        if path := write_baseline or config.get("baseline"):
-            from qlint.runner.baseline import Baseline
+        self._known: Known | None = None
+        baselines = any(job.settings.baseline for job in self.jobs)
+        if write_baseline or baselines or any(file.ignores for file in config.in_use):
+            from qlint.runner.known import Known
 
-            self._baseline = Baseline(path, must_exist=not self._rewrite)
+            self._known = Known(config, write_baseline, ignores)
+            self.jobs = list(map(self._known.attach, self.jobs))
 
     def _refuse_idle_run(self, sources: Sequence[Source]) -> None:
         """Excluded files are let pass, since pre-commit names them. A whole folder is a mistake."""
@@ -72,7 +76,7 @@ class Run:
             yield Job(BYTES_PATH, config.settings_for(BYTES_PATH), source)
             return
         if config.excludes(source):
-            self._notices.append(f"{source}: not checked, since the settings exclude it")
+            self._remarks.append(f"{source}: not checked, since the settings exclude it")
             return
         paths, optional = [source], config.get("allow-no-models", False)
         if os.path.isdir(source):
@@ -86,60 +90,45 @@ class Run:
                 yield Job(path, config.settings_for(path), optional=optional)
 
     def report(self, execute: Executor = in_process) -> Report:
-        config, jobs = self._config, self.jobs
-        if self._compares:
-            from qlint.runner.old_models import OldModels, report_gaps
+        jobs = self.jobs
+        if self._olds:
+            from qlint.runner.old_models import OldModels
 
-            jobs = list(map(OldModels(self._old_bytes, self._folders).attach, jobs))
-        results = list(execute(jobs))
-        models = [model for found in results for model in found]
-        if not config.get("allow-no-models"):
-            models += self._empty_folders(models)
-        report = Report(
-            models, config.get("fail-on", "error"), [*self._notices, *self._gaps(models)]
-        )
-        self._hide(report, self._rewrite)
-        if self._compares:
-            self._hide_fixed(models)
-            report_gaps(report, zip(jobs, results, strict=True))
+            old_models = OldModels(self._old_bytes, self._folders)
+            jobs = [job._replace(old=old_models.counterpart(job)) for job in jobs]
+        checked: list[tuple[Job, ModelReport]] = []
+        unusable: dict[str, ModelReport] = {}  # old models, which many jobs may share
+        for job, models in zip(jobs, execute(jobs), strict=True):
+            for model in models:
+                if model.path == job.path:
+                    checked.append((job, _completed(model, job)))
+                else:
+                    unusable[model.title] = model
+        models = [model for _, model in checked]
+        gaps = [*self._config.gaps(), *(gap for model in models for gap in model.gaps)]
+        report = Report([*models, *self._empty_folders(models), *unusable.values()], gaps)
+        report.remarks += self._remarks
+        if any(file.overrides for file in self._config.in_use):
+            from qlint.runner.idle import idle_overrides
+
+            report.gaps += idle_overrides(self._config)
+        if self._known:
+            self._known.conclude(report, checked, self._folders)
         return report
 
-    def _gaps(self, models: list[ModelReport]) -> Iterator[str]:
-        """What the settings ask for, and yet keep from being checked."""
-        for demand in sorted({demand for job in self.jobs for demand in job.settings.unchecked}):
-            yield f"--{demand} cannot fail this run, since select or ignore turns its rules off"
-        for number in self._config.idle_overrides():
-            yield f"{self._config.file.path}: overrides entry {number} matches no file"
-        for model in models:
-            for code in sorted(model.silenced):
-                yield f"{model.title}: the granularity of layers that fail {code} was not checked"
-
-    def _hide(self, report: Report, rewrite: bool = False) -> None:
-        config = self._config
-        if self._ignores and config.file.ignores:
-            from qlint.runner.ignores import apply_ignores
-
-            apply_ignores(report, config)
-        if self._baseline:
-            if rewrite:
-                self._baseline.rewrite(report, config, self._folders)
-            self._baseline.apply(report, config, self._folders)
-
-    def _hide_fixed(self, models: list[ModelReport]) -> None:
-        """Drop the fixed findings that would be hidden if the new model still had them."""
-        as_if = [
-            replace(model, findings=list(model.comparison.fixed if model.comparison else ()))
-            for model in models
-        ]
-        self._hide(Report(as_if))
-        for model, left in zip(models, as_if, strict=True):
-            if model.comparison:
-                model.comparison = model.comparison._replace(fixed=tuple(left.findings))
-
     def _empty_folders(self, models: list[ModelReport]) -> list[ModelReport]:
-        fruitful = {os.path.abspath(model.path) for model in models} if self._folders else set()
+        if not self._folders or self._config.get("allow-no-models"):
+            return []
+        fruitful = {os.path.abspath(model.path) for model in models}
         return [
             ModelReport(folder, error="no model was found in this folder")
             for folder, files in self._folders.items()
             if fruitful.isdisjoint(map(os.path.abspath, files))
         ]
+
+
+def _completed(model: ModelReport, job: Job) -> ModelReport:
+    model.settings, model.fail_on = job.settings.file, job.settings.fail_on
+    if (against := job.settings.policy.against) and not (job.old or model.error):
+        model.gaps.append(not_compared(model.title, against))
+    return model

@@ -1,6 +1,8 @@
 """The two ways in which qlint declines to go on."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UsageError(ValueError):
@@ -21,3 +23,16 @@ def unknown(kind: str, given: str, known: Iterable[str]) -> UsageError:
     if 1 < len(spellings) <= 12:
         advice += f" (choose from {', '.join(spellings.values())})"
     return UsageError(f"unknown {kind} {given!r}{advice}")
+
+
+@contextmanager
+def needing_working_folder() -> Iterator[None]:
+    """Nearly any function on paths fails once the working folder has been deleted."""
+    try:
+        yield
+    except FileNotFoundError:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            raise UsageError("the working folder no longer exists; change to another") from None
+        raise

@@ -1,8 +1,12 @@
 """File patterns, matched as in .gitignore."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
+
+from qlint.support.sieve import Sieve
 
 
 def relative(path: str, folder: str) -> str:
@@ -19,31 +23,86 @@ def relative(path: str, folder: str) -> str:
     return place.replace(os.sep, "/")
 
 
-def _as_glob(pattern: str) -> str:
+class FilePatterns:
+    """Numbered lists of patterns, relative to one folder. Letter case does not count."""
+
+    def __init__(self, lists: Sequence[Sequence[str]], folder: str) -> None:
+        self._folder = folder
+        self._patterns = [(n, pattern) for n, given in enumerate(lists) for pattern in given]
+        self._parts = [_parts(pattern.lower()) for _, pattern in self._patterns]
+        self._sieve = Sieve(map("/".join, self._parts), r"\[.*\]|[*?/]")
+
+    def matching(self, path: str) -> set[int]:
+        """The lists with a pattern that names the path as it is written, or a folder above it."""
+        return self._matching(relative(path, self._folder)) if self._patterns else set()
+
+    def matching_through_links(self, path: str) -> set[int]:
+        """The same, whether the path or the pattern goes through a linked folder."""
+        if not self._patterns:
+            return set()
+        parent, name = os.path.split(os.path.abspath(path))
+        real = os.path.join(os.path.realpath(parent), name)
+        places = {relative(path, self._folder), relative(real, os.path.realpath(self._folder))}
+        for start, target in self._linked_starts.items():
+            if real.startswith(target):
+                places.add(f"{start}/{relative(real, target)}")
+        return set().union(*map(self._matching, places))
+
+    def starts(self, number: int) -> set[str]:
+        """The paths on disk below which all that a list names must lie."""
+        return {os.path.join(self._folder, start) for start in self._starts[number]}
+
+    def _matching(self, place: str) -> set[int]:
+        place = place.lower()
+        parts, candidates = place.split("/"), self._sieve.candidates(place)
+        return {self._patterns[n][0] for n in candidates if _begins(parts, self._parts[n])}
+
+    @cached_property
+    def _starts(self) -> dict[int, set[str]]:
+        starts = defaultdict(set)
+        for number, pattern in self._patterns:
+            starts[number].add(self._existing_start(_parts(pattern)))
+        return starts
+
+    @cached_property
+    def _linked_starts(self) -> dict[str, str]:
+        starts = {self._existing_start(pattern.split("/")) for _, pattern in self._patterns}
+        root = os.path.realpath(self._folder)
+        written = {start: os.path.normpath(os.path.join(root, start)) for start in starts}
+        return {
+            start: os.path.join(target, "")
+            for start, path in written.items()
+            if (target := os.path.realpath(path)) != path
+        }
+
+    def _existing_start(self, parts: Sequence[str]) -> str:
+        start: list[str] = []
+        for part in (part for part in parts if part not in ("", os.curdir)):
+            if "*" in part or not os.path.exists(os.path.join(self._folder, *start, part)):
+                break
+            start.append(part)
+        return "/".join(start)
+
+
+def _parts(pattern: str) -> list[str]:
     """A pattern with no `/` but a closing one matches at any depth."""
     pattern = pattern.rstrip("/")
-    parts = [part for part in pattern.split("/") if part not in ("", ".")]
-    return "/".join(parts if "/" in pattern else ["**", *parts])
-
-
-def matches(relative_path: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern names the path, or a folder that it is in."""
-    parts = relative_path.split("/")
-    return any(_begins(parts, _as_glob(pattern).split("/")) for pattern in patterns)
+    parts = [part for part in pattern.split("/") if part not in ("", os.curdir)]
+    return parts if "/" in pattern else ["**", *parts]
 
 
 def _begins(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    if not pattern:
-        return True
-    if pattern[0] == "**":
-        return any(_begins(parts[skip:], pattern[1:]) for skip in range(len(parts) + 1))
-    if not parts or parts[0] in (os.curdir, os.pardir):  # no wildcard stands for these
-        return parts[:1] == pattern[:1] and _begins(parts[1:], pattern[1:])
-    return fnmatchcase(parts[0], pattern[0]) and _begins(parts[1:], pattern[1:])
+    reached = {0}  # how many parts the pattern so far can stand for
+    for wanted in pattern:
+        if wanted == "**":
+            reached = set(range(min(reached), len(parts) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(parts) and _fits(parts[n], wanted)}
+        if not reached:
+            return False
+    return True
 
 
-def any_exists(patterns: Iterable[str], folder: str) -> bool:
-    from glob import iglob
-
-    globs = (iglob(_as_glob(pattern), root_dir=folder, recursive=True) for pattern in patterns)
-    return any(next(found, None) is not None for found in globs)
+def _fits(part: str, wanted: str) -> bool:
+    """No wildcard stands for `.` or `..`."""
+    return part == wanted if part in (os.curdir, os.pardir) else fnmatchcase(part, wanted)

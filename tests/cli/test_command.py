@@ -10,7 +10,7 @@ import pytest
 
 from fixtures.net import Net
 from qlint.emit import FORMATS
-from tests.support.helpers import SAMPLES, command, start
+from tests.support.helpers import ROOT, SAMPLES, command, start
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and terminals")
 CHANNEL = "--granularity", "channel"
@@ -249,3 +249,46 @@ def test_a_report_to_a_descriptor_is_added_to_the_log_behind_it(folder):
     with open(folder / "log", "a") as log:
         start("good.tflite", "--report", "json=/dev/stderr", cwd=folder, stderr=log).communicate()
     assert (folder / "log").read_text().startswith('earlier\n{"schema"')
+
+
+@pytest.mark.parametrize("model", ["m.tflite", "good.tflite"], ids=["checked", "another"])
+def test_no_report_overwrites_external_weights(folder, model):
+    net = Net((1, 4)).dense("fc")
+    weights = net["fc/weights"]
+    # The checked model's weights look like text, so only the model can tell what they are.
+    stored = b"A" * 16 if model == "m.tflite" else bytes(range(16))
+    weights.data, weights.external = None, ("weights.dat", 0, len(stored))
+    net.save(folder / "m.tflite")
+    (folder / "weights.dat").write_bytes(stored)
+    done = command(model, "--output", "weights.dat", cwd=folder)
+    assert (done.returncode, "will not be overwritten" in done.stderr) == (2, True)
+    assert (folder / "weights.dat").read_bytes() == stored
+
+
+@posix
+@pytest.mark.parametrize("options", [(), ("--no-config", "--format=sarif")])
+def test_a_deleted_working_folder_is_named(folder, options):
+    (folder / "gone").mkdir()
+    prelude = "import os; os.rmdir(os.getcwd())"
+    process = start(folder / "good.tflite", *options, cwd=folder / "gone", prelude=prelude)
+    said = process.communicate()[1]
+    assert process.returncode == 2
+    assert said == b"qlint: the working folder no longer exists; change to another\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+@pytest.mark.parametrize("format", ["json", "gitlab", "sarif"])
+def test_json_holds_no_lone_surrogate(folder, format):
+    name = os.fsdecode(b"caf\xe9 \\udc80 " + "\N{GRINNING FACE}.tflite".encode())
+    shutil.copy(folder / "bad.tflite", folder / name)
+    done = command(name, *CHANNEL, "--against", name, "--format", format, cwd=folder)
+    text = json.dumps(json.loads(done.stdout), ensure_ascii=False).encode()
+    assert format == "sarif" or "caf\\\\udce9 \\\\udc80 \N{GRINNING FACE}".encode() in text
+
+
+def test_it_can_be_profiled(folder):
+    arguments = [sys.executable, "-m", "cProfile", "-m", "qlint", "good.tflite"]
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(arguments, cwd=folder, env=env, capture_output=True, text=True)
+    assert "No findings" in done.stdout
+    assert "check_model" in done.stdout

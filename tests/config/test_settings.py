@@ -6,7 +6,7 @@ import pytest
 
 import qlint
 from fixtures.net import Net
-from qlint.support.patterns import matches
+from qlint.support.patterns import FilePatterns
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,10 @@ BOTH = ["per-tensor-weights", "per-tensor-dense"]
         ("qlint.toml", b'granularity = "channel"'),
         ("qlint.toml", b'\xef\xbb\xbf# caf\xc3\xa9\r\nGranularity = " Per-Channel "\r\n'),
         ("qlint.toml", b'[tool.qlint]\ngranularity = ["channel"]'),
+        (".qlint.toml", b'granularity = "channel"'),
+        ("Qlint.toml", b'granularity = "channel"'),
+        ("pyproject.toml", b'[tool.tflite-qlint]\ngranularity = "channel"'),
+        ("PyProject.toml", b'[tool.tflite_qlint]\ngranularity = "channel"'),
         ("pyproject.toml", b'[ tool."Qlint" ]\ngranularity = "channel"'),
         ("pyproject.toml", b'[tool]\nqlint = { granularity = "channel" }'),
         ("pyproject.toml", b'[project]\nname = "x"\n[tool.qlint.granularity]\ndefault = "channel"'),
@@ -170,10 +174,12 @@ def test_utf16_is_named():
         ("a/*.tflite", False),
         ("/b", False),
         ("m", False),
+        ("A/B/M.TFLite", True),
+        ("**/" * 40 + "x", False),
     ],
 )
 def test_patterns(pattern, matched):
-    assert matches("a/b/m.tflite", [pattern]) == matched
+    assert FilePatterns([[pattern]], ".").matching("a/b/m.tflite") == ({0} if matched else set())
 
 
 def test_no_pattern_excludes_the_folder_that_it_is_relative_to(monkeypatch):
@@ -193,9 +199,6 @@ def test_selecting_rules_never_cancels_a_demand_in_silence():
     assert rules("reference", granularity="channel", select="granularity") == ["not-quantized"]
     notices = qlint.lint("models", scheme="int16", target="one", select="QL1").notices
     assert [notice.split()[0] for notice in notices] == ["--scheme", "--target"]
-    net = Net().conv("conv")
-    net["conv/weights"].axis = 1
-    assert "QL104" in qlint.lint(net.bytes(), granularity="layer", select="QL2").notices[0]
 
 
 def test_patterns_see_a_linked_folder_by_its_own_name(tmp_path_factory):
@@ -208,3 +211,43 @@ def test_patterns_see_a_linked_folder_by_its_own_name(tmp_path_factory):
 def test_an_override_that_matches_no_file_is_reported():
     write('[[overrides]]\nfiles = ["modles/*"]\n[[overrides]]\nfiles = ["reference"]')
     assert qlint.lint("models").notices == ["qlint.toml: overrides entry 1 matches no file"]
+
+
+def test_a_file_that_sets_nothing_shadows_nothing():
+    write('[tool.qlint]\ngranularity = "channel"', "pyproject.toml")
+    write("# to do")
+    write("", "models/qlint.toml")
+    report = qlint.lint("models")
+    assert (rules(), report.models[0].settings, report.notices) == (BOTH, "pyproject.toml", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "heading"), [(".qlint.toml", ""), ("pyproject.toml", "[tool.tflite-qlint]")]
+)
+def test_settings_that_others_shadow_are_named(name, heading):
+    write('scheme = "int8"')
+    write(f'{heading}\ngranularity = "channel"', name)
+    (gap,) = qlint.lint("models").gaps
+    assert f"{name} is not used, since qlint.toml comes first" in gap
+
+
+@pytest.mark.parametrize("pattern", ["*.tflite", "models/kws.tflite", "MODELS"])
+def test_letter_case_does_not_count_in_a_pattern(pattern):
+    Path("models/a.tflite").rename("models/KWS.TFLITE")
+    write(f'[[overrides]]\nfiles = ["{pattern}"]\ngranularity = "channel"')
+    assert rules() == BOTH
+
+
+@pytest.mark.parametrize("pattern", ["prod/*.tflite", "prod", "models/*.tflite"])
+@pytest.mark.parametrize("path", [".", "prod", "models", "prod/a.tflite", "models/a.tflite"])
+def test_an_override_holds_by_either_name_of_a_linked_folder(pattern, path):
+    Path("prod").symlink_to("models")
+    write(f'exclude = "reference"\n[[overrides]]\nfiles = "{pattern}"\ngranularity = "channel"')
+    assert (rules(path), qlint.lint(path).notices) == (BOTH, [])
+
+
+def test_links_to_the_root_do_not_hang_the_search_for_an_idle_entry():
+    for name in ("here", "models/up"):
+        Path(name).symlink_to(Path.cwd())
+    ignoring('files = ["gone.tflite"]\n[[overrides]]\nfiles = ["**/gone.tflite"]')
+    assert [gap.endswith("matches no file") for gap in qlint.lint(".").gaps] == [True, True]

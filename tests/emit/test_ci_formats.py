@@ -39,7 +39,9 @@ def mixed(fail_on="error"):
         ModelReport("clean.tflite"),
         ModelReport("empty.tflite", error="the file is empty"),
     ]
-    return Report(models, fail_on, ["an ignore matches nothing"])
+    for model in models:
+        model.fail_on = fail_on
+    return Report(models, ["an ignore matches nothing"])
 
 
 def junit(report, **style):

@@ -62,7 +62,7 @@ def finding(level="error", site=SITE, **fields):
 
 def every_rule():
     findings = [finding(rule.level)._replace(rule=rule.info) for rule in all_rules()]
-    return Report([ModelReport("model.tflite", findings=findings)], notices=["a {0} notice"])
+    return Report([ModelReport("model.tflite", findings=findings)], gaps=["a {0} notice"])
 
 
 def test_one_result_for_a_cause_names_its_worst_site_first():

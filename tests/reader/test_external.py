@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import qlint
 from fixtures.builder import Model, Signature
 from fixtures.containers import c_array, zip_bundle
 from fixtures.net import Net
@@ -95,4 +96,6 @@ def test_litert_refuses_missing_and_short_files(tmp_path, kept, fault):
     if kept:
         (tmp_path / "in/w").write_bytes(stored[:kept])
     refused = subprocess.run([sys.executable, "-c", LOAD], capture_output=True).returncode
+    errors = [f.rule.name for f in qlint.lint("m.tflite").findings if f.level == "error"]
+    assert errors == ["missing-weights"] * bool(refused)
     assert (tensors(net.bytes())[1].external_fault, bool(refused)) == (fault, bool(fault))

@@ -6,13 +6,13 @@ import pickle
 import re
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import pytest
 
 import qlint
 from fixtures.net import Net
-from qlint.config.file import SettingsFile
 from qlint.config.settings import Config
 from qlint.runner.run import Run, in_process
 from tests.support.helpers import ROOT, SAMPLES, command, lint, tool
@@ -289,7 +289,7 @@ def test_files_match_those_of_an_old_folder(tmp_path, monkeypatch, against):
 def test_jobs_can_be_sent_to_another_process(tmp_path):
     old = network().save(tmp_path / "old.tflite")
     new = network(per_tensor="a").save(tmp_path / "new.tflite")
-    run = Run([str(new)], Config(SettingsFile(), {"against": old}))
+    run = Run([str(new)], Config(False, {"against": old}))
     report = run.report(lambda jobs: in_process(pickle.loads(pickle.dumps(jobs))))
     assert sites(report.findings) == [("QL521", "a")]
 
@@ -332,3 +332,17 @@ def test_a_copy_of_the_repository_is_matched_from_a_subfolder(tmp_path):
     Net().pool("unrelated").save(tmp_path / ".base/m.tflite")
     done = command(".", "--against", "../.base", "--fail-on", "warning", cwd=tmp_path / "models")
     assert (done.returncode, "QL521" in done.stdout) == (1, True)
+
+
+def test_a_folder_of_old_models_is_not_kept_in_memory(tmp_path):
+    model = Net((1, 1024)).dense("layer", 1024).bytes()
+    for folder in ("new", "old"):
+        (tmp_path / folder).mkdir()
+        for number in range(40):
+            (tmp_path / folder / f"{number}.tflite").write_bytes(model)
+    tracemalloc.start()
+    report = qlint.lint(tmp_path / "new", against=tmp_path / "old", config=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [model.comparison.matched for model in report.models] == [1] * 40
+    assert peak < 20 * len(model)

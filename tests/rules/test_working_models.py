@@ -174,12 +174,6 @@ def test_what_only_litert_refuses_is_a_warning_for_tflm_alone():
     assert found(net, "error", target="tflm") == ["bias-scale"]
 
 
-def test_a_malformed_tensor_is_withheld_even_if_its_rule_is_off():
-    net = faults.two_convs()
-    net["layer"].scale = np.nan
-    assert found(net, ignore="invalid-scale") == []
-
-
 def test_stripped_weights_are_still_judged_by_their_granularity():
     net = Net().conv("layer", per_channel=False)
     net["layer/weights"].data = None

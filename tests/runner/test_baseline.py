@@ -6,6 +6,7 @@ import pytest
 
 from fixtures.containers import zip_bundle
 from fixtures.net import Net
+from tests.support.faults import requantize_bias
 from tests.support.helpers import command
 
 
@@ -44,12 +45,25 @@ FORMAT_1 = """\
 """
 
 
+FORMAT_2 = """\
+{
+  "qlint-baseline": 2,
+  "entries": [
+    {"path": "models/a.tflite", "rule": "QL201", "level": "error", "layer": "one"},
+    {"path": "models/a.tflite", "rule": "QL201", "level": "error", "layer": "two"},
+    {"path": "models/b.tflite", "rule": "QL201", "level": "error", "layer": "/weights", "count": 2}
+  ]
+}
+"""
+
+
 def test_the_file_is_sorted_with_a_line_for_each_entry(folder):
-    assert (folder / "known.json").read_text() == FORMAT_1
+    assert (folder / "known.json").read_text() == FORMAT_2
 
 
-def test_known_findings_pass_from_any_folder_and_from_a_windows_editor(folder):
-    (folder / "known.json").write_text(FORMAT_1, encoding="utf-8-sig", newline="\r\n")
+@pytest.mark.parametrize("text", [FORMAT_1, FORMAT_2], ids=["format-1", "format-2"])
+def test_known_findings_pass_from_any_folder_and_from_a_windows_editor(folder, text):
+    (folder / "known.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     for path, cwd in (("models", folder), (".", folder / "models"), (folder, folder)):
         done = command(path, cwd=cwd)
         assert done.returncode == 0
@@ -97,7 +111,7 @@ def test_writing_keeps_what_the_run_could_not_judge(folder):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ('{"qlint-baseline": 2, "entries": []}', "upgrade qlint"),
+        ('{"qlint-baseline": 3, "entries": []}', "upgrade qlint"),
         ('{"name": "package"}', "not a qlint baseline"),
         ('{"qlint-baseline": 1, "entries": [{"path": 3}]}', "entry 1"),
         ("{\n<<<<<<< HEAD\n}", "merge conflict"),
@@ -118,7 +132,7 @@ def test_a_missing_baseline_is_an_error(folder):
 
 def test_a_run_without_the_demand_keeps_its_entries(folder):
     done = command("models", "--no-config", "--write-baseline", "known.json", cwd=folder)
-    assert ((folder / "known.json").read_text(), "fixed" in done.stdout) == (FORMAT_1, False)
+    assert ((folder / "known.json").read_text(), "fixed" in done.stdout) == (FORMAT_2, False)
 
 
 def test_a_known_wrong_scheme_does_not_hide_another(folder):
@@ -140,4 +154,59 @@ def test_writing_twice_changes_nothing_beside_an_unreadable_member(folder):
 def test_no_report_and_no_empty_name_overwrites_it(folder):
     for options in (("--no-config", "-o", "known.json"), ("--write-baseline", "")):
         assert command("models", *options, cwd=folder).returncode == 2
-    assert (folder / "known.json").read_text() == FORMAT_1
+    assert (folder / "known.json").read_text() == FORMAT_2
+
+
+def collapsed(folder, dtype):
+    """QL321 is a warning for int16, and an error for int8."""
+    net = Net(dtype=dtype).conv("conv")
+    net["conv"].scale = 1e-10
+    net.save(folder / "m.tflite")
+
+
+@pytest.mark.parametrize(("known", "now", "code"), [("int16", "int8", 1), ("int8", "int16", 0)])
+def test_an_entry_hides_its_level_or_a_lower_one(tmp_path, known, now, code):
+    options = "m.tflite", "--select", "QL321", "--fail-on", "warning"
+    collapsed(tmp_path, known)
+    command(*options, "--write-baseline", "known.json", cwd=tmp_path)
+    collapsed(tmp_path, now)
+    assert command(*options, "--baseline", "known.json", cwd=tmp_path).returncode == code
+
+
+def test_an_entry_hides_only_its_cause(tmp_path):
+    net = Net().conv("layer")
+    bias = net["layer/bias"]
+    bias.data, bias.scale = bias.data * 0, bias.scale[:1]  # one scale, which XNNPACK refuses
+    net.save(tmp_path / "m.tflite")
+    command("m.tflite", "--write-baseline", "known.json", cwd=tmp_path)
+    assert command("m.tflite", "--baseline", "known.json", cwd=tmp_path).returncode == 0
+    net = Net().conv("layer")
+    requantize_bias(net, 50)
+    net.save(tmp_path / "m.tflite")
+    assert "error[QL332" in command("m.tflite", "--baseline", "known.json", cwd=tmp_path).stdout
+
+
+# Every kind of entry that format 1 had: any cause and level, a target's reason, and a scheme.
+FORMAT_1_KINDS = """\
+{"qlint-baseline": 1, "entries": [
+  {"path": "m.tflite", "rule": "QL321", "layer": "conv"},
+  {"path": "t.tflite", "rule": "QL502", "reason": "int8", "layer": ""},
+  {"path": "t.tflite", "rule": "QL602", "target": "edgetpu", "reason": "unsupported-operator",
+   "layer": "elu"}
+]}
+"""
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_format_1_hides_what_it_hid_and_survives_a_partial_rewrite(tmp_path, dtype):
+    collapsed(tmp_path, dtype)
+    Net().conv("conv").rescale("ELU", "elu").save(tmp_path / "t.tflite")
+    save(tmp_path / "other.tflite", "one")
+    (tmp_path / "known.json").write_text(FORMAT_1_KINDS)
+    runs = [("m.tflite", "--select=QL321"), ("t.tflite", "--scheme=int16", "--target=edgetpu")]
+    for _ in range(2):
+        for run in runs:
+            done = command(*run, "--baseline=known.json", "--fail-on=note", cwd=tmp_path)
+            assert (done.returncode, "has become worse" in done.stdout) == (0, True)
+        command("other.tflite", "--write-baseline", "known.json", cwd=tmp_path)
+        assert '"qlint-baseline": 2' in (tmp_path / "known.json").read_text()

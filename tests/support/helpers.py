@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import tflite
 
 import qlint
 
@@ -65,3 +67,10 @@ def tool(name):
 def need_package(name):
     if not find_spec(name):
         missing(name)
+
+
+@cache
+def is_option(field):
+    """Whether the options of any operator have this field."""
+    tables = (table for name, table in vars(tflite).items() if name.endswith("Options"))
+    return any(hasattr(table, field.title().replace("_", "")) for table in tables)

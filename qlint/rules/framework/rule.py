@@ -3,11 +3,13 @@
 Its docstring is its documentation: a summary line, why it matters, and after `Fix:` the help.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from inspect import cleandoc
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+from qlint.analysis.policy import Demand
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.report.findings import Level, RuleInfo
@@ -15,6 +17,11 @@ from qlint.rules.framework.visit import Visit
 
 # A code's first digit is its family's place here. Families run in this order.
 FAMILIES = ("structure", "parameters", "granularity", "operators", "ranges", "policy", "target")
+
+# What the engine keeps from later rules once a problem is shown, so that one fault is one finding:
+# the tensor alone, or the layers on either side too. With "always" it keeps those layers from them
+# even if the problem is hidden, since no rule could make sense of them.
+Withholds = Literal["nothing", "tensor", "layers", "always"]
 
 
 class Cause(NamedTuple):
@@ -26,6 +33,7 @@ class Cause(NamedTuple):
     help: str = ""
     litert_only: bool = False  # TFLite Micro runs it rightly
     target: str | None = None
+    withholds: Withholds | None = None
 
 
 USUAL = Cause()
@@ -39,31 +47,40 @@ class Problem(NamedTuple):
     cause: Cause = USUAL
     harm: float = 0.0  # orders the sites, worst first
     details: tuple[tuple[str, str], ...] = ()
+    also: tuple[Tensor, ...] = ()  # that have the same fault, and are withheld with `tensor`
 
 
 RuleFunction = Callable[[Visit], Iterable[Problem]]
+REGISTERED: list["Rule"] = []
 
 
+@dataclass(eq=False, repr=False)
 class Rule:
-    def __init__(
-        self,
-        check: RuleFunction,
-        code: str,
-        level: Level,
-        message: str,
-        withholds: bool,
-        circle: bool,
-        needs: tuple[str, ...],
-    ) -> None:
-        self.needs = needs
+    """Decorates the function that it is named after."""
+
+    code: str
+    level: Level
+    message: str
+    withholds: Withholds = "nothing"
+    obscures: str = ""  # what its fault keeps from being checked; said if the finding is hidden
+    circle: bool = True  # False for what only TFLite's kernels assume
+    needs: Sequence[Demand] = ()  # it runs only if one of these is asked for
+    guards: bool = False  # it says that a demand could not be judged, so `select` keeps it on
+    by_value: bool = False  # for a baseline, another value found is another fault
+
+    def __call__(self, check: RuleFunction) -> RuleFunction:
+        if unknown := set(self.needs).difference(get_args(Demand)):
+            raise ValueError(f"{self.code} needs {unknown}, which nothing can ask for")
         self.check = check
-        self.code = code
         self.name = check.__name__.replace("_", "-")
-        self.family = FAMILIES[int(code[2])]
-        self.level = level
-        self.message = message
-        self.withholds = withholds
-        self.circle = circle
+        self.family = FAMILIES[int(self.code[2])]
+        REGISTERED.append(self)
+        return check
+
+    def withheld_for(self, cause: Cause) -> Withholds:
+        # What may be only a warning leaves the layers beside it to be judged.
+        mild = self.withholds == "layers" and (cause.level or cause.litert_only)
+        return cause.withholds or ("tensor" if mild else self.withholds)
 
     @cached_property
     def info(self) -> RuleInfo:
@@ -73,30 +90,8 @@ class Rule:
         # An indented line continues the one before it.
         steps = "\n".join(" ".join(step.split()) for step in fix.replace("\n ", " ").splitlines())
         identity = self.code, self.name, self.family, self.level
-        return RuleInfo(*identity, summary, paragraphs, steps, self.circle)
+        regression = "against" in self.needs
+        return RuleInfo(*identity, summary, paragraphs, steps, self.circle, regression)
 
 
-REGISTERED: list[Rule] = []
-
-
-def rule(
-    code: str,
-    level: Level,
-    message: str,
-    *,
-    withholds: bool = False,
-    circle: bool = True,
-    needs: Iterable[str] = (),
-) -> Callable[[RuleFunction], RuleFunction]:
-    """Register a rule, named after its function.
-
-    `withholds`: what it reports is hidden from later rules, so that one fault is one finding.
-    `circle`: False for what only TFLite's kernels assume.
-    `needs`: it runs only if one of these options is given; see `Policy.demands`.
-    """
-
-    def register(check: RuleFunction) -> RuleFunction:
-        REGISTERED.append(Rule(check, code, level, message, withholds, circle, tuple(needs)))
-        return check
-
-    return register
+rule = Rule  # reads better as a decorator

@@ -1,7 +1,8 @@
-"""What rules are shown of one model: the parts that no earlier rule has found fault with."""
+"""What rules are shown of one model: the parts that no earlier finding already explains."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,8 @@ from qlint.analysis.measures import Measures
 from qlint.analysis.policy import Policy
 from qlint.analysis.scheme import detect_scheme
 from qlint.ir.graph import Graph, Node
-from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.model import Tensor
 from qlint.ir.ops import Trait
-from qlint.ir.quantization import same_parameters
 from qlint.support.memo import Memo
 
 if TYPE_CHECKING:
@@ -29,24 +29,8 @@ class Visit(Memo):
         self.measures = Measures(graph)
         self.scheme = detect_scheme(graph)
         self.changes: list[Change] = []  # since the model that `--against` names
-        self.withheld: set[Tensor | Node] = set()
-        self.explained: set[Tensor] = set()  # reported already, though perhaps not withheld
+        self.withheld: Collection[Tensor | Node] = ()  # the engine sets it for each rule
         self._selections: dict[tuple[str | Trait, ...], list[Node]] = {(): graph.nodes}
-
-    def withhold(self, node: Node | None, tensor: Tensor) -> None:
-        """Hide a tensor and the operators on either side of it, or else just the operator."""
-        if tensor is ABSENT and node:
-            self.withheld.add(node)
-        pending = [] if tensor is ABSENT else [tensor]
-        while pending:
-            if (faulty := pending.pop()) in self.withheld:
-                continue
-            fresh = [other for other in self.graph.neighbours(faulty) if other not in self.withheld]
-            self.withheld.update((faulty, *fresh))
-            # An operator that copies values has copied the faulty parameters too.
-            for copier in (other for other in fresh if Trait.SAME_SCALE in other.row.traits):
-                sides = (*copier.data, *copier.op.outputs)
-                pending += (t for t in sides if t.quantized and same_parameters(t, faulty))
 
     def left_to_tflm(self, node: Node) -> bool:
         """Whether TFLite Micro is a target, and has said its own word on this operator."""
