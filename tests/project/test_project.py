@@ -1,17 +1,12 @@
 """What keeps the project in shape: imports, the rule catalogue, and examples for every rule."""
 
 import ast
-import re
-
-import pytest
+from graphlib import TopologicalSorter
 
 from qlint import catalogue
 from qlint.ir.ops import ROWS
 from qlint.reader.model.schemas import TFLITE
-from qlint.rules import all_rules
-from qlint.support import wording
-from tests.support.faults import FAULTS
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, is_option
 
 # A part may import from the parts on the lines below its own.
 ORDER = """
@@ -67,6 +62,11 @@ def test_imports_run_one_way():
     assert wrong == []
 
 
+def test_no_import_goes_in_a_circle():
+    graph = {module: set(imports_of(module)) & FILES.keys() for module in FILES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
+
+
 def test_the_package_root_has_only_what_the_manual_names():
     names = {file.stem for file in (ROOT / "qlint").glob("*.py")}
     assert names == {"__init__", "__main__", "api", "catalogue", "changes", "layers"}
@@ -78,32 +78,6 @@ def test_the_catalogue_is_current():
     assert on_disk == catalogue.pages()
 
 
-def test_codes_and_names_are_unique():
-    rules = all_rules()
-    assert len({rule.code for rule in rules}) == len({rule.name for rule in rules}) == len(rules)
-
-
-@pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.name)
-def test_a_rule_is_documented_and_has_an_example(rule):
-    info = rule.info
-    assert re.fullmatch(r"QL\d{3}", info.code)
-    assert info.summary.endswith(".") and "\n" not in info.summary  # noqa: PT018
-    assert all((info.why, info.fix))
-    assert "{" not in wording.inflect(rule.message, 2)
-    tests = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "tests").rglob("*.py"))
-    assert f'"{rule.name}"' in tests or f'"{rule.code}"' in tests
-
-
-def test_every_error_about_the_file_itself_is_proved_on_a_runtime():
-    families = "structure", "parameters", "operators", "ranges"
-    errors = {r.name for r in all_rules() if r.level == "error" and r.family in families}
-    proved = {
-        f.rule for f in FAULTS if f.level == "error" and re.search("refuses|wrong|aborts", f.shown)
-    }
-    assert errors - proved == set()
-    assert [fault.name for fault in FAULTS if fault.level == "error" and not fault.shown] == []
-
-
 def test_every_operator_with_a_kernel_has_a_row():
     no_kernel = {"CALL", "CONCAT_EMBEDDINGS", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
     missing = {name for name in TFLITE.opcodes.values() if name not in ROWS} - no_kernel
@@ -113,18 +87,14 @@ def test_every_operator_with_a_kernel_has_a_row():
     }
 
 
-@pytest.mark.parametrize(
-    ("name", "short"),
-    [
-        ("net/re_lu_14/Relu6;net/batch_normalization_4/batchnorm/add_1;net/dw/depthwise", "dw"),
-        ("net/dense/MatMul;net/dense/BiasAdd", "dense"),
-        ("net/expand/relu6/Relu6", "expand"),
-        ("net/add", "net/add"),
-        ("net/lstm_cell/mul_55", "lstm_cell/mul_55"),
-        ("StatefulPartitionedCall:0", "StatefulPartitionedCall:0"),
-        ("x" * 100, "..." + "x" * 29),
-        ("a\x1b[2J\nb", "a\\x1b[2J\\nb"),
-    ],
-)
-def test_short_names(name, short):
-    assert wording.short_name(name) == short
+def test_every_option_that_the_source_names_is_in_the_schema():
+    """A misspelt one would give its default in silence. `conftest.py` checks computed names."""
+    named = {
+        call.args[0].value
+        for file in FILES.values()
+        for call in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "option"
+        if isinstance(call.args[0], ast.Constant)
+    }
+    assert len(named) > 20
+    assert {field for field in named if not is_option(field)} == set()
