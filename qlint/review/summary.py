@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import TYPE_CHECKING
 
 from qlint.analysis.granularity.readings import grain_of
 from qlint.analysis.peaks import Channels, measure_peaks
@@ -13,12 +12,6 @@ from qlint.ir.ops import Trait
 from qlint.ir.quantization import is_quantized, parameters, real_range
 from qlint.layers import Layer, Port, Weights
 from qlint.rules.framework.visit import Visit
-
-if TYPE_CHECKING:
-    from qlint.targets.framework.target import Placement
-
-# By the name of an `Outcome`, gravest first.
-_PLACES = {"REFUSED": "refused", "CPU": "cpu", "WRONG": "wrong"}
 
 
 def summarize_layers(visit: Visit) -> list[Layer]:
@@ -64,7 +57,7 @@ def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
         quantization.zero_point if scaled else None,
         _real_range(output) if scaled else None,
         weights,
-        {name: _place(node, placement) for name, placement in visit.placements.items()},
+        {name: placement.status(node) for name, placement in visit.placements.items()},
     )
 
 
@@ -79,15 +72,6 @@ def _arithmetic(node: Node, source: Tensor, weights: Weights | None) -> str:
 def _real_range(tensor: Tensor) -> tuple[float, float] | None:
     valid = tensor.dtype in NARROW and 0 < tensor.quantization.scale < inf
     return real_range(tensor) if valid else None
-
-
-def _place(node: Node, placement: "Placement") -> str:
-    if placement.refusals:
-        return "refused"
-    if reasons := placement.reasons.get(node):
-        outcomes = {reason.outcome.name for reason in reasons if reason.outcome}
-        return next((place for name, place in _PLACES.items() if name in outcomes), "accepted")
-    return "removed" if node in placement.removed else "accepted"
 
 
 def _stored_weights(node: Node, graph: Graph) -> list[Channels]:

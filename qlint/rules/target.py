@@ -1,22 +1,30 @@
-"""QL6xx: what a runtime or accelerator refuses. `qlint.targets` places the operators."""
+"""QL6xx: what a runtime or accelerator refuses. `qlint.targets` places the operators.
+
+These rules import from there only as they run, so that a run without a target does not load it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from qlint.ir.ops import COMPILED
 from qlint.rules.framework.rule import Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 
+if TYPE_CHECKING:
+    from qlint.targets.framework.constraints import Outcome
+
 _CHANGE_LAYERS = "change these layers and convert again."
 _CHANGE_MODEL = "convert the model again so that this holds."
 
 
-def _problems(visit: Visit, outcome: str, on_operators: str, advice: str) -> Iterator[Problem]:
-    """`outcome` names a member of `Outcome`. `advice` is for a cause that has no remedy."""
-    for name, placement in visit.placements.items():
-        from qlint.targets.framework import causes
-        from qlint.targets.framework.constraints import Outcome
+def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) -> Iterator[Problem]:
+    """`advice` is for a cause that has no remedy."""
+    from qlint.targets.framework import causes
 
-        for group in causes.groups(placement, Outcome[outcome]):
+    for name, placement in visit.placements.items():
+        for group in causes.groups(placement, outcome):
             at_operators = group.rejected[-1][0] is not None
             lead = (on_operators if at_operators else "@ refuses the model").replace("@", name)
             page = f"`qlint --explain {placement.target.name}` lists its limits."
@@ -38,7 +46,9 @@ def target_refuses(visit: Visit) -> Iterator[Problem]:
     Fix: change these layers and convert again. Each target's page lists its limits and remedies,
       as in `qlint --explain ethos-u55`.
     """
-    return _problems(visit, "REFUSED", "@ refuses {n} {operator|operators}", _CHANGE_LAYERS)
+    from qlint.targets.framework.constraints import Outcome
+
+    return _problems(visit, Outcome.REFUSED, "@ refuses {n} {operator|operators}", _CHANGE_LAYERS)
 
 
 @rule("QL602", "warning", "operators fall back to the CPU", needs=["target"])
@@ -51,8 +61,10 @@ def cpu_fallback(visit: Visit) -> Iterator[Problem]:
     Fix: change these layers and convert again. Each target's page lists its limits and remedies,
       as in `qlint --explain ethos-u55`.
     """
+    from qlint.targets.framework.constraints import Outcome
+
     message = "{n} {operator falls|operators fall} back to the CPU on @"
-    return _problems(visit, "CPU", message, _CHANGE_LAYERS)
+    return _problems(visit, Outcome.CPU, message, _CHANGE_LAYERS)
 
 
 @rule("QL603", "error", "the target computes wrong numbers", needs=["target"])
@@ -63,8 +75,10 @@ def wrong_on_target(visit: Visit) -> Iterator[Problem]:
 
     Fix: quantize again so that these tensors have the expected parameters.
     """
+    from qlint.targets.framework.constraints import Outcome
+
     message = "{n} {operator computes|operators compute} wrong numbers on @"
-    return _problems(visit, "WRONG", message, _CHANGE_MODEL)
+    return _problems(visit, Outcome.WRONG, message, _CHANGE_MODEL)
 
 
 @rule("QL604", "warning", "the target needs something of the application", needs=["target"])
@@ -75,8 +89,12 @@ def target_caution(visit: Visit) -> Iterator[Problem]:
 
     Fix: see that the condition holds, then add an [[ignores]] entry that says so.
     """
+    from qlint.targets.framework.constraints import Outcome
+
     advice = "see that this holds, then add an [[ignores]] entry that says so."
-    return _problems(visit, "CAUTION", "{n} {operator needs|operators need} care on @", advice)
+    return _problems(
+        visit, Outcome.CAUTION, "{n} {operator needs|operators need} care on @", advice
+    )
 
 
 @rule("QL605", "note", "the model is already compiled; its compiled part was not checked")

@@ -9,18 +9,20 @@ from qlint.support import wording
 from qlint.targets.framework import operands, remedies
 from qlint.targets.framework.constraints import (
     UNFUSED,
-    Check,
+    EachOperator,
     EachTensor,
+    Faults,
     Outcome,
     Reason,
-    Scan,
+    check,
     constant,
     one_of,
     typed,
     within,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, indices
-from qlint.targets.framework.remedies import Remedy, on
+from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.table import Table, by_operator
 from qlint.targets.framework.target import Effect, Placement, Target
 
@@ -47,13 +49,13 @@ def _flat(code: str, what: str, tensors: Tensors) -> EachTensor:
     )
 
 
-def _off_batch(axes: Callable[[Node], Iterable[int]]) -> Check:
+def _off_batch(axes: Callable[[Node], Iterable[int]]) -> EachOperator:
     def fault(node: Node) -> str | None:
         rank = len((node.output if node.opcode == "PACK" else node.input).shape)
         batch = [str(axis) for axis in axes(node) if axis + rank * (axis < 0) < rank - _INNER_AXES]
         return f"axis {wording.listing(batch)}" if batch else None
 
-    return Check("batch-axis", f"it must act only on the {_INNER_AXES} innermost axes", fault)
+    return check("batch-axis", f"it must act only on the {_INNER_AXES} innermost axes", fault)
 
 
 def _padded_axes(node: Node) -> Iterable[int]:
@@ -87,23 +89,24 @@ def _strides(node: Node) -> str | None:
     return None if set(strides) <= {1} else wording.shape(strides)
 
 
-def _unset(field: str) -> Check:
+def _unset(field: str) -> EachOperator:
     return one_of(field.replace("_", "-"), field, lambda node: node.op.option(field), [0])
 
 
-def _unconfirmed(code: str, evidence: str) -> Check:
+def _unconfirmed(code: str, evidence: str) -> EachOperator:
     requirement = f"the compiler's log must show that it is mapped: {evidence}"
-    return Check(code, requirement, lambda node: node.opcode, Outcome.CAUTION)
+    return check(code, requirement, lambda node: node.opcode, Outcome.CAUTION)
 
 
 def _inputs_with_constant(node: Node) -> int | None:
     return len(node.data) if any(tensor.constant for tensor in node.data) else None
 
 
-def _more_than_zeros(tensor: Tensor) -> str | None:
-    zero = tensor.quantization.zero_point
-    ends = operands.value_range(tensor) if tensor.dtype in _TYPES else None
-    return None if ends in (None, (zero, zero)) else "other values"
+def _more_than_zeros(node: Node, context: Context) -> Faults:
+    for tensor in node.data:
+        zero = tensor.quantization.zero_point
+        if tensor.dtype in _TYPES and context.value_range(tensor) not in (None, (zero, zero)):
+            yield tensor, "other values"
 
 
 _ONE_PARTITION = "no operator on the CPU may come between this one and the Edge TPU's partition"
@@ -171,13 +174,11 @@ _TABLE: Table = (
         "CONCATENATION",
         UNFUSED,
         within("constant-among-inputs", "with a constant, the inputs", _inputs_with_constant, 2, 2),
-        Scan(
-            "constant-input", "a constant input must be all zeros", operands.data, _more_than_zeros
-        ),
+        EachOperator("constant-input", "a constant input must be all zeros", _more_than_zeros),
     ),
     (
         "CONV_2D DEPTHWISE_CONV_2D",
-        Check("uneven-dilation", "the dilation must be equal on both axes", _uneven_dilation),
+        check("uneven-dilation", "the dilation must be equal on both axes", _uneven_dilation),
     ),
     (
         "FULLY_CONNECTED",
@@ -187,7 +188,7 @@ _TABLE: Table = (
     (
         "MEAN",
         _REDUCES_OFF_BATCH,
-        Check(
+        check(
             "channel-mean",
             f"a mean over channels must have a multiple of {_CHANNEL_MULTIPLE} of them",
             _channel_mean,
@@ -203,10 +204,10 @@ _TABLE: Table = (
         _flat("softmax-shape", "SOFTMAX's input", operands.first_input),
         within("softmax-size", "SOFTMAX's length", lambda n: prod(n.input.shape[-1:]), high=16_000),
     ),
-    ("SQUEEZE", Check("inner-squeeze", "only leading axes may be squeezed", _inner_squeeze)),
+    ("SQUEEZE", check("inner-squeeze", "only leading axes may be squeezed", _inner_squeeze)),
     (
         "STRIDED_SLICE",
-        Check("slice-strides", "every stride must be 1", _strides),
+        check("slice-strides", "every stride must be 1", _strides),
         _unset("ellipsis_mask"),
         _unset("new_axis_mask"),
     ),
@@ -260,7 +261,7 @@ TARGETS = (
             Remedy(
                 "operators after the partition",
                 "replace the operator that ends it, or give edgetpu_compiler the option -a.",
-                on("single-partition"),
+                codes=["single-partition"],
             ),
         ),
         caveat="an estimate from Coral's documents, with no Edge TPU compiler to test against",

@@ -21,16 +21,17 @@ from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
 from qlint.ir.quantization import in_channel, parameters, scale_and_zero_point
 from qlint.support import wording
-from qlint.targets.framework import operands, remedies
+from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
-    Check,
     Constraint,
+    EachOperator,
     Faults,
-    InModel,
     Outcome,
     Reason,
+    check,
     typed,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.table import Table, by_operator
@@ -57,12 +58,12 @@ _UNNAMEABLE = (
 class Plan:
     """The mode that each operator of one model is verified in."""
 
-    def __init__(self, placement: Placement) -> None:
-        graph, policy = placement.graph, placement.policy
+    def __init__(self, context: Context) -> None:
+        graph, policy = context.graph, context.policy
         self.reading = OneReading(graph)
         config = policy.one_config or OneConfig("", None, None, ())
         dtype = policy.scheme if policy.scheme in _BIAS_TYPES else config.dtype
-        dtype = dtype or ("int16" if placement.shared(remedies.scheme_of) == "int16" else "uint8")
+        dtype = dtype or ("int16" if context.scheme == "int16" else "uint8")
         asked = policy.granularity if policy.granularity in ("layer", "channel") else None
         per_channel = dtype == "int16" or model_granularity(graph) in ("channel", "mixed")
         inferred = "channel" if per_channel else "layer"
@@ -96,8 +97,8 @@ class Plan:
         return self.overrides.get(node, self.general)
 
 
-def _in_mode(code: str, requirement: str, faults: Callable[[Node, Plan], Faults]) -> InModel:
-    return InModel(code, requirement, lambda node, placement: faults(node, placement.shared(Plan)))
+def _in_mode(code: str, requirement: str, faults: Callable[[Node, Plan], Faults]) -> EachOperator:
+    return EachOperator(code, requirement, lambda node, context: faults(node, context.shared(Plan)))
 
 
 def _granularity(node: Node, plan: Plan) -> Faults:
@@ -162,7 +163,7 @@ def _same_parameters(node: Node, plan: Plan) -> Faults:
             yield tensor, f"{parameters(tensor)}, not {parameters(node.input)}"
 
 
-def _fixed(code: str, uint8: tuple[float, int], int16: tuple[float, int]) -> InModel:
+def _fixed(code: str, uint8: tuple[float, int], int16: tuple[float, int]) -> EachOperator:
     def faults(node: Node, plan: Plan) -> Faults:
         scale, zero_point = uint8 if plan.mode(node).dtype == "uint8" else int16
         q = node.output.quantization
@@ -180,7 +181,7 @@ def _whole_scale(node: Node) -> str | None:
     return None if whole else parameters(node.output)
 
 
-def _declared(option: str, tensor: Callable[[Node], Tensor], always: bool = False) -> Check:
+def _declared(option: str, tensor: Callable[[Node], Tensor], always: bool = False) -> EachOperator:
     def fault(node: Node) -> str | None:
         operand = tensor(node)
         # Of a missing options table, the importer fills in only the input's type.
@@ -188,7 +189,7 @@ def _declared(option: str, tensor: Callable[[Node], Tensor], always: bool = Fals
         fits = declared == operand.dtype or not (always or quantized_for_one(operand))
         return None if fits else f"{declared} for a tensor of {operand.dtype}"
 
-    return Check(option.replace("_", "-"), f"the option {option} must be its tensor's type", fault)
+    return check(option.replace("_", "-"), f"the option {option} must be its tensor's type", fault)
 
 
 def _index(code: str, positions: Sequence[int], *dtypes: str) -> Constraint:
@@ -223,7 +224,7 @@ _TABLE: Table = (
     ("TANH", _fixed("tanh-output", (2 / 256, 128), (1 / 32768, 0))),
     ("LOGISTIC", _fixed("logistic-output", (1 / 256, 0), (1 / 32768, 0))),
     ("SOFTMAX", _fixed("softmax-output", (1 / 255, 0), (1 / 32767, 0))),
-    ("FLOOR FLOOR_DIV", Check("whole-scale", "the output scale must be whole", _whole_scale)),
+    ("FLOOR FLOOR_DIV", check("whole-scale", "the output scale must be whole", _whole_scale)),
     ("MEAN SUM REDUCE_MAX PAD PADV2 MIRROR_PAD TRANSPOSE", _index("index-type", [1], "int32")),
     ("SLICE", _index("slice-index-type", [1, 2], *_WIDE)),
     ("ONE_HOT", _index("indices-type", [0], *_WIDE), _index("index-type", [1], "int32")),
@@ -237,7 +238,7 @@ _TABLE: Table = (
         typed(
             "shape-type",
             "a constant shape",
-            lambda node: (t for t in node.operands("index") if t.constant),
+            lambda node: [t for t in node.operands("index") if t.constant],
             ["int32"],
         ),
     ),
@@ -271,13 +272,12 @@ def _count_unlisted(placement: Placement) -> None:
         placement.remarks.append(f"it has no rule for {wording.count(unlisted, 'operator')}")
 
 
-def _has_other_scheme(node: Node | None, reason: Reason, placement: Placement) -> bool:
-    return bool(node) and placement.shared(remedies.scheme_of) not in (*_BIAS_TYPES, "mixed")
+def _has_other_scheme(node: Node | None, reason: Reason, context: Context) -> bool:
+    return bool(node) and context.scheme not in (*_BIAS_TYPES, "mixed")
 
 
-def _lacks_config(node: Node | None, reason: Reason, placement: Placement) -> bool:
-    mixed = placement.shared(remedies.scheme_of) == "mixed"
-    return bool(node) and mixed and placement.policy.one_config is None
+def _lacks_config(node: Node | None, reason: Reason, context: Context) -> bool:
+    return bool(node) and context.scheme == "mixed" and context.policy.one_config is None
 
 
 def _check_modes(placement: Placement) -> None:
@@ -317,12 +317,12 @@ TARGETS = [
             Remedy(
                 "a float or int8 model",
                 "ONE verifies only uint8 and int16; quantize the float model with one-quantize.",
-                _has_other_scheme,
+                when=_has_other_scheme,
             ),
             Remedy(
                 "layers of different types",
                 "pass the config that the model was quantized with to --one-config.",
-                _lacks_config,
+                when=_lacks_config,
             ),
         ],
         accepts_unlisted=True,

@@ -4,17 +4,17 @@ That SDK judges TVM Relay operators, so which TFLite operator each one stands fo
 does not publish its numeric limits; those here are the ones that SiMa documents for a later SDK.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.support import wording
 from qlint.targets.framework import operands, remedies
 from qlint.targets.framework.constraints import (
-    Check,
     EachTensor,
     Outcome,
     When,
+    check,
     one_of,
     typed,
     within,
@@ -32,9 +32,9 @@ def _option(field: str, default: int = 0) -> Callable[[Node], int]:
     return lambda node: int(node.op.option(field, default))
 
 
-def _arrays(node: Node) -> Iterable[Tensor]:
+def _arrays(node: Node) -> list[Tensor]:
     """The inputs, but for an element-wise operator's scalars."""
-    return (t for t in node.data if t.elements != 1 or node.opcode not in _ELEMENTWISE)
+    return [t for t in node.data if t.elements != 1 or node.opcode not in _ELEMENTWISE]
 
 
 def _broadcasts(node: Node) -> str | None:
@@ -94,7 +94,7 @@ _BATCH = EachTensor(
     _arrays,
     lambda tensor: None if tensor.shape[:1] in ((), (1,)) else wording.shape(tensor.shape),
 )
-_NO_BROADCAST = Check(
+_NO_BROADCAST = check(
     "broadcast", "the inputs must have one shape, unless one holds a single value", _broadcasts
 )
 _CONVOLUTION = [
@@ -110,7 +110,7 @@ _POOL = [
     )
     for side in _SPATIAL
 ]
-_UNPADDED = Check(
+_UNPADDED = check(
     "padded-average",
     "an average should not be padded, since the MLA counts the padding and TFLite does not",
     _padding,
@@ -126,13 +126,13 @@ _TRANSPOSE_CONV = [
     for side in _SPATIAL
 ]
 _BILINEAR = [
-    Check(
+    check(
         "bilinear-factor",
         f"a bilinear resize should enlarge at most {_ACCURATE_FACTOR} times, or it loses accuracy",
         _resizes(lambda before, after: after <= _ACCURATE_FACTOR * before),
         Outcome.CAUTION,
     ),
-    Check(
+    check(
         "half-pixel",
         "a bilinear resize should set half_pixel_centers, which some SDK releases need",
         lambda node: None if node.op.option("half_pixel_centers") else "not set",
@@ -147,11 +147,11 @@ _TABLE: Table = (
     ("LEAKY_RELU",),
     ("AVERAGE_POOL_2D MAX_POOL_2D", *_POOL),
     ("AVERAGE_POOL_2D", _UNPADDED),
-    ("CONCATENATION", Check("batch-axis", "the joined axis must not be the first", _joins_batches)),
+    ("CONCATENATION", check("batch-axis", "the joined axis must not be the first", _joins_batches)),
     ("RESIZE_BILINEAR", *_BILINEAR),
     (
         "RESIZE_NEAREST_NEIGHBOR",
-        Check("nearest-factor", "each side must grow by a power of two", _resizes(_doubles)),
+        check("nearest-factor", "each side must grow by a power of two", _resizes(_doubles)),
     ),
 )
 

@@ -25,15 +25,17 @@ from qlint.targets.ethos_u.reading import (
 )
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
-    Check,
     Constraint,
+    EachOperator,
     EachTensor,
-    Scan,
+    Faults,
+    check,
     constant,
     plain_lstm,
     typed,
     within,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at, has_parameters, indices
 from qlint.targets.framework.table import Table
 
@@ -143,39 +145,41 @@ _integer_bias = operands.if_input(INTEGERS, operands.bias)
 
 
 def weight_sum(code: str, limit: int, dtypes: Collection[str]) -> Table:
-    def scan(depthwise: bool) -> Scan:
-        def at_risk(node: Node) -> Sequence[Tensor]:
-            weights = node.weights
-            per_channel = prod(weights.shape[:-1] if depthwise else weights.shape[1:])
-            if per_channel * _LARGEST_WEIGHT < limit or node.input.dtype not in dtypes:
-                return ()
-            return (weights,) if weights.storage and weights.dtype in EIGHT_BIT else ()
-
-        def fault(weights: Tensor) -> str | None:
+    def limited(depthwise: bool) -> Constraint:
+        def excess(weights: Tensor) -> str | None:
             sums = channel_sums(weights, len(weights.shape) - 1 if depthwise else 0)
             largest = 0 if sums is None else int(sums.max())
             return f"{largest:,}" if largest > limit else None
 
+        def faults(node: Node, context: Context) -> Faults:
+            weights = node.weights
+            per_channel = prod(weights.shape[:-1] if depthwise else weights.shape[1:])
+            at_risk = per_channel * _LARGEST_WEIGHT >= limit and node.input.dtype in dtypes
+            if (
+                at_risk
+                and weights.dtype in EIGHT_BIT
+                and (found := context.scanned(excess, weights))
+            ):
+                yield weights, found
+
         what = f"with {wording.listing(dtypes, 'or')} input, a channel's absolute weights"
-        return Scan(code, f"{what} must sum to at most {limit:,}", at_risk, fault)
+        return EachOperator(code, f"{what} must sum to at most {limit:,}", faults)
 
     return [
-        ("CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", scan(depthwise=False)),
-        ("DEPTHWISE_CONV_2D", scan(depthwise=True)),
+        ("CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", limited(depthwise=False)),
+        ("DEPTHWISE_CONV_2D", limited(depthwise=True)),
     ]
 
 
-def bias_limit(bits: int) -> Scan:
+def bias_limit(bits: int) -> EachOperator:
     limit = (1 << bits) - 1
 
-    def wide(node: Node) -> Sequence[Tensor]:
-        return (node.bias,) if node.bias.dtype == "int64" else ()
+    def faults(node: Node, context: Context) -> Faults:
+        ends = context.value_range(node.bias) if node.bias.dtype == "int64" else None
+        if ends and ends[1] > limit:
+            yield node.bias, f"{ends[1]:,}"
 
-    def fault(bias: Tensor) -> str | None:
-        _, largest = operands.value_range(bias) or (0, 0)
-        return f"{largest:,}" if largest > limit else None
-
-    return Scan("bias-size", f"an int64 bias must be at most {limit:,}", wide, fault)
+    return EachOperator("bias-size", f"an int64 bias must be at most {limit:,}", faults)
 
 
 def _not_a_row(tensor: Tensor) -> str | None:
@@ -281,7 +285,7 @@ TABLE: Table = [
     ),
     (
         "TRANSPOSE_CONV",
-        Check(
+        check(
             "transposed-output",
             "the output's sides must be input x stride, plus kernel - stride with VALID padding",
             _transposed_output,
@@ -307,14 +311,14 @@ TABLE: Table = [
     (PADS, typed("padding-type", "paddings", at(1), WIDE)),
     (
         EXTREMES,
-        Check(
+        check(
             "same-parameters",
             "both inputs must have the output's scale and zero point",
             _unequal_parameters,
         ),
     ),
     *((opcode, _lookup_types(opcode)) for opcode in _LOOKUP_TYPES),
-    ("LOG", Check("log-output", "LOG must keep its input's type and shape", _log_changes)),
+    ("LOG", check("log-output", "LOG must keep its input's type and shape", _log_changes)),
     (
         "SOFTMAX",
         within(
@@ -325,7 +329,7 @@ TABLE: Table = [
     ("MEAN", within("mean-batch", "a mean's batch", lambda n: nhwc(n.input)[0], high=1)),
     (
         "MEAN",
-        Check("mean-depth", "a mean over depth needs a height, width or depth of 1", _mean_depth),
+        check("mean-depth", "a mean over depth needs a height, width or depth of 1", _mean_depth),
     ),
     (
         "MEAN",
@@ -339,7 +343,7 @@ TABLE: Table = [
     *(("MEAN", _mean_elements(dtype)) for dtype in _MEAN_ELEMENTS),
     (
         "STRIDED_SLICE",
-        Check(
+        check(
             "slice-strides",
             "strides must be 1, or positive along the height and width",
             _slice_strides,
@@ -348,6 +352,6 @@ TABLE: Table = [
     (SEQUENCE_LSTM, plain_lstm(LSTM_WEIGHTS)),
     (
         "SPLIT SPLIT_V",
-        Check("split-count", "num_splits must be the number of outputs", _split_count),
+        check("split-count", "num_splits must be the number of outputs", _split_count),
     ),
 ]

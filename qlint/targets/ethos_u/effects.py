@@ -6,14 +6,10 @@ from dataclasses import replace
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import (
-    LAYERS,
-)
+from qlint.ir.ops import LAYERS
 from qlint.targets.ethos_u import reading
 from qlint.targets.ethos_u.reading import RESHAPES, VARIABLES, extents
-from qlint.targets.framework.constraints import (
-    Reason,
-)
+from qlint.targets.framework.constraints import Reason
 from qlint.targets.framework.target import Effect, Placement
 
 FUSING = (*LAYERS, *reading.POOLS, *reading.ARITHMETIC, "DIV", "CONCATENATION")

@@ -22,17 +22,18 @@ from qlint.targets.ethos_u.effects import FUSING, on_npu, stays
 from qlint.targets.ethos_u.reading import NARROW, WIDE, nhwc
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
-    Check,
     Constraint,
+    EachOperator,
     EachTensor,
     Faults,
     Outcome,
     Reason,
-    Scan,
+    check,
     constant,
     typed,
     within,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at, has_parameters
 from qlint.targets.framework.table import Table, names
 from qlint.targets.framework.target import Effect, Placement
@@ -184,7 +185,7 @@ def _lone_wide_relus(placement: Placement) -> Faults:
             yield node.input, node.input.dtype
 
 
-def _lstm_scaled(node: Node) -> Iterable[Tensor]:
+def _lstm_scaled(node: Node) -> Sequence[Tensor]:
     return (*map(node.operand, (*LSTM_WEIGHTS, LSTM_CELL_STATE)), *node.op.intermediates[4:])
 
 
@@ -220,18 +221,15 @@ def _wide_fused(node: Node) -> str | None:
     return None
 
 
-def _rescaling_prelu(node: Node) -> tuple[Tensor, ...]:
-    before, after = node.input.quantization, node.output.quantization
+def _gentle_slopes(node: Node, context: Context) -> Faults:
+    before, after, alpha = node.input.quantization, node.output.quantization, node.weights
     same = (before.scale, before.zero_point) == (after.scale, after.zero_point)
-    return (node.weights,) if node.input.dtype == "uint8" and not same else ()
-
-
-def _gentle_slopes(alpha: Tensor) -> str | None:
-    least, greatest = operands.value_range(alpha) or (0, 0)
-    if least == greatest or alpha.dtype not in NARROW:
-        return None
+    if same or node.input.dtype != "uint8" or alpha.dtype not in NARROW:
+        return
+    least, greatest = context.value_range(alpha) or (0, 0)
     steepest = (greatest - alpha.quantization.zero_point) * (alpha.quantization.scale or 1)
-    return f"slopes up to {wording.number(steepest)}" if steepest <= 1 else None
+    if least != greatest and steepest <= 1:
+        yield alpha, f"slopes up to {wording.number(steepest)}"
 
 
 def _excluded(code: str, what: str, dtype: str) -> Constraint:
@@ -249,7 +247,7 @@ _CONSTANT_AXES = constant("constant-axes", "the axes or multiples", reading.para
 _ANYWHERE: Table = [
     (
         FUSING,
-        Check(
+        check(
             "sign-bit",
             "the fused activation must not be SIGN_BIT",
             lambda node: "SIGN_BIT" if node.activation == "SIGN_BIT" else None,
@@ -275,10 +273,9 @@ _ACCEPTED: Table = [
     ),
     (
         "PRELU",
-        Scan(
+        EachOperator(
             "uint8-prelu",
             "a uint8 PRELU that rescales must have one constant slope, or some above 1",
-            _rescaling_prelu,
             _gentle_slopes,
         ),
     ),
@@ -311,7 +308,7 @@ _ACCEPTED_U85: Table = [
     ("TRANSPOSE_CONV", constant("transposed-weights", "the weights", operands.weights)),
     (_NARROW_ON_U85, _NARROW_INPUT),
     (reading.RESIZES, typed("resize-type", "a resized input", _resized_input, NARROW)),
-    ("CAST", Check("bool-cast", "a CAST of bool must change the type", _bool_to_bool)),
+    ("CAST", check("bool-cast", "a CAST of bool must change the type", _bool_to_bool)),
     (
         "SELECT SELECT_V2",
         EachTensor(
@@ -326,7 +323,7 @@ _ACCEPTED_U85: Table = [
     ("SELECT SELECT_V2", _excluded("select-type", "the selected values", "uint8")),
     (
         FUSING,
-        Check(
+        check(
             "wide-activation",
             "above 16 bits, a fused activation must be a RELU on an output without a scale",
             _wide_fused,

@@ -12,10 +12,10 @@ from qlint.targets.ethos_u.reading import NARROW, POOLS, extents, nhwc, strides
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     AllOf,
-    Check,
     Constraint,
     EachTensor,
     When,
+    check,
     typed,
     within,
 )
@@ -173,7 +173,7 @@ _TABLE: Table = [
     (LAYERS, common.bias_limit(40)),
     (
         ("CONV_2D", *POOLS),
-        Check(
+        check(
             "stride",
             f"strides must be at most {_STRIDE}, unless there is neither padding nor dilation, "
             "or the output is 1 along that axis",
@@ -186,7 +186,7 @@ _TABLE: Table = [
     ),
     (
         "TRANSPOSE_CONV",
-        Check(
+        check(
             "transposed-stride",
             "strides must both be 1 or both be 2, except 1 along an axis where the input and the "
             "kernel are 1",
@@ -199,13 +199,13 @@ _TABLE: Table = [
         When("the weights are computed", lambda node: not node.weights.constant, _MATRIX_PRODUCT),
     ),
     ("ARG_MAX", within("arg-max-depth", "the depth", lambda n: nhwc(n.input)[3], high=127)),
-    ("ARG_MAX", Check("arg-max-axis", "the axis must be the last", _arg_max_axis)),
+    ("ARG_MAX", check("arg-max-axis", "the axis must be the last", _arg_max_axis)),
     (
         "TRANSPOSE",
         When(
             "the input is int32",
             lambda node: node.input.dtype == "int32",
-            Check(
+            check(
                 "int32-transpose",
                 f"an int32 transpose must be from NHWC to {_int32_transposes()}",
                 _int32_transpose,
@@ -227,7 +227,7 @@ _TABLE: Table = [
     ),
     (
         reading.RESIZES,
-        Check(
+        check(
             "resize-factor",
             f"a resize must keep the size, start from 1x1, or enlarge both sides by the same "
             f"factor of {wording.listing(map(str, _UPSCALES), 'or')}; bilinear with half-pixel "
@@ -235,7 +235,7 @@ _TABLE: Table = [
             _upscale,
         ),
     ),
-    ("REVERSE_V2", Check("reverse-axis", "no axis may be reversed", _reversed_axes)),
+    ("REVERSE_V2", check("reverse-axis", "no axis may be reversed", _reversed_axes)),
 ]
 
 OPERATORS = by_operator(common.TABLE, _TABLE, only=common.OPERATORS)

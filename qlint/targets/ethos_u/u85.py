@@ -13,15 +13,17 @@ from qlint.targets.ethos_u import common, reading
 from qlint.targets.ethos_u.reading import EIGHT_BIT, RESIZES, extents, nhwc
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
-    Check,
     Constraint,
+    EachOperator,
     EachTensor,
-    Scan,
+    Faults,
     When,
+    check,
     constant,
     typed,
     within,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.table import Table, by_operator
 
 _MORE_OPERATORS = (
@@ -92,6 +94,11 @@ def _repeated(indices: Tensor) -> str | None:
     return wording.count(repeats, "repeat") if repeats else None
 
 
+def _repeated_indices(node: Node, context: Context) -> Faults:
+    if found := context.scanned(_repeated, node.operand(0)):
+        yield node.operand(0), found
+
+
 _INPUT_ZERO_POINT = EachTensor(
     "input-zero-point",
     "an input's zero point must fit its type if that has 8 bits, and otherwise be 0",
@@ -114,7 +121,7 @@ _TABLE: Table = [
     ("MEAN", typed("mean-type", "the input of MEAN", operands.if_input(_TYPES), reading.NARROW)),
     (
         RESIZES,
-        Check(
+        check(
             "resize-mode",
             "align_corners and half_pixel_centers must not both be set",
             lambda node: "both" if _corners(node) and _half_pixel(node) else None,
@@ -138,17 +145,17 @@ _TABLE: Table = [
     ),
     (
         RESIZES,
-        Check("resize-collapse", "with aligned corners, no side may shrink to 1", _collapsed),
+        check("resize-collapse", "with aligned corners, no side may shrink to 1", _collapsed),
     ),
     (
         "RESIZE_BILINEAR",
-        Check(
+        check(
             "bilinear-factor",
             "a bilinear resize must start from 1x1, or enlarge each side by a power of two",
             _uneven_factor,
         ),
     ),
-    ("GATHER", Check("gather-axis", "the axis must equal batch_dims", _gather_axis)),
+    ("GATHER", check("gather-axis", "the axis must equal batch_dims", _gather_axis)),
     (
         "SCATTER_ND",
         constant("scatter-constants", "the indices and the shape", lambda n: n.operands("index")),
@@ -159,7 +166,7 @@ _TABLE: Table = [
     ),
     (
         "SCATTER_ND",
-        Scan("scatter-repeats", "no index may repeat", reading.first_map, _repeated),
+        EachOperator("scatter-repeats", "no index may repeat", _repeated_indices),
     ),
 ]
 

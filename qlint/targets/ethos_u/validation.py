@@ -7,19 +7,12 @@ import numpy as np
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import (
-    SEQUENCE_LSTM,
-)
+from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.ethos_u import reading
 from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, Shape, padded
 from qlint.targets.framework import operands
-from qlint.targets.framework.constraints import (
-    Check,
-    EachTensor,
-    one_of,
-    typed,
-)
+from qlint.targets.framework.constraints import EachOperator, EachTensor, check, one_of, typed
 from qlint.targets.framework.operands import at, indices
 from qlint.targets.framework.table import Table
 
@@ -57,8 +50,8 @@ def _types(node: Node) -> str:
 
 def _rule(
     code: str, requirement: str, holds: Callable[[Node], bool], found: Callable[[Node], str]
-) -> Check:
-    return Check(code, requirement, lambda node: None if holds(node) else found(node))
+) -> EachOperator:
+    return check(code, requirement, lambda node: None if holds(node) else found(node))
 
 
 def _scales(node: Node) -> tuple[float, float] | None:
@@ -194,7 +187,7 @@ SAME_TYPE = _rule(
 TABLE: Table = [
     (
         tuple(_OPTIONS),
-        Check(
+        check(
             "missing-options",
             "the operator must have its options table",
             lambda node: "none" if node.op.option(_OPTIONS[node.opcode], None) is None else None,
@@ -281,7 +274,7 @@ TABLE: Table = [
     ),
     (
         "SOFTMAX",
-        Check(
+        check(
             "softmax-beta",
             "beta must not be negative",
             lambda node: wording.number(beta) if (beta := node.op.option("beta")) < 0 else None,
@@ -334,7 +327,7 @@ TABLE: Table = [
     (SEQUENCE_LSTM, typed("lstm-type", "an LSTM's input", reading.first_map, ("int8", "int16"))),
     (
         SEQUENCE_LSTM,
-        Check(
+        check(
             "lstm-layout",
             "an LSTM must have 24 inputs, 5 intermediates, and an input and output of rank 3",
             _lstm_layout,

@@ -3,21 +3,17 @@
 Each one also describes itself from the numbers it checks, which is how a target's page is made.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import LSTM_EXTRAS
 from qlint.support import wording
 from qlint.targets.framework import operands
-
-if TYPE_CHECKING:
-    from qlint.targets.framework.target import Placement
+from qlint.targets.framework.context import Context
+from qlint.targets.framework.operands import Tensors
 
 
 class Outcome(StrEnum):
@@ -44,7 +40,7 @@ Faults = Iterable[tuple[Tensor, str]]  # each tensor at fault, and what was foun
 
 
 class Constraint(Protocol):
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]: ...
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]: ...
 
     def describe(self) -> str: ...
 
@@ -55,7 +51,7 @@ class _Coded:
         self.requirement = requirement
         self.outcome = outcome
 
-    def _reason(self, found: str, tensor: Tensor = ABSENT) -> Reason:
+    def _reason(self, found: str, tensor: Tensor) -> Reason:
         return Reason(self.code, self.requirement, found, tensor, self.outcome)
 
     def describe(self) -> str:
@@ -63,35 +59,38 @@ class _Coded:
         return f"`{self.code}`: {self.requirement}{consequence}"
 
 
-class Check(_Coded):
-    """`fault` returns what it found, or None if the requirement holds."""
+class EachOperator(_Coded):
+    """`faults` sees the whole operator, and the model around it. It may blame `ABSENT`."""
 
     def __init__(
         self,
         code: str,
         requirement: str,
-        fault: Callable[[Node], str | None],
+        faults: Callable[[Node, Context], Faults],
         outcome: Outcome | None = None,
     ) -> None:
         super().__init__(code, requirement, outcome)
-        self.fault = fault
+        self.faults = faults
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        found = self.fault(node)
-        return () if found is None else (self._reason(found),)
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
+        reasons = []
+        for tensor, found in self.faults(node, context):
+            reasons.append(self._reason(found, tensor))
+        return reasons
 
 
 class EachTensor(_Coded):
-    """Like `Check`, for each of some tensors of the operator. Absent ones are passed over.
+    """`fault` sees one tensor, and returns what it found, or None if the requirement holds.
 
-    `once` gives only the first at fault, for faults that pass from inputs to outputs.
+    Absent tensors are passed over. `once` gives only the first at fault, for faults that pass from
+    inputs to outputs.
     """
 
     def __init__(
         self,
         code: str,
         requirement: str,
-        tensors: Callable[[Node], Iterable[Tensor]],
+        tensors: Tensors,
         fault: Callable[[Tensor], str | None],
         outcome: Outcome | None = None,
         *,
@@ -102,7 +101,7 @@ class EachTensor(_Coded):
         self.fault = fault
         self.once = once
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
         reasons = []
         for tensor in self.tensors(node):
             if tensor is not ABSENT and (found := self.fault(tensor)) is not None:
@@ -112,49 +111,16 @@ class EachTensor(_Coded):
         return reasons
 
 
-class Scan(EachTensor):
-    """For faults in stored values: reads each tensor once, however many operators share it."""
+def check(
+    code: str, requirement: str, fault: Callable[[Node], str | None], outcome: Outcome | None = None
+) -> EachOperator:
+    """Blames no tensor. `fault` returns what it found, or None if the requirement holds."""
 
-    def _results(self, placement: Placement) -> Callable[[Tensor], str | None]:
-        return cache(self.fault)
+    def faults(node: Node, _: Context) -> Faults:
+        found = fault(node)
+        return () if found is None else [(ABSENT, found)]
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        for tensor in self.tensors(node):
-            if found := placement.shared(self._results)(tensor):
-                yield self._reason(found, tensor)
-
-
-class Compared(_Coded):
-    """Like `EachTensor`, where a tensor is judged against the operator's other operands."""
-
-    def __init__(
-        self,
-        code: str,
-        requirement: str,
-        tensors: Callable[[Node], Iterable[Tensor]],
-        fault: Callable[[Node, Tensor], str | None],
-    ) -> None:
-        super().__init__(code, requirement, None)
-        self.tensors = tensors
-        self.fault = fault
-
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        for tensor in self.tensors(node):
-            if tensor is not ABSENT and (found := self.fault(node, tensor)) is not None:
-                yield self._reason(found, tensor)
-
-
-class InModel(_Coded):
-    """For faults that depend on the rest of the model, or on what the user asked for."""
-
-    def __init__(
-        self, code: str, requirement: str, faults: Callable[[Node, Placement], Faults]
-    ) -> None:
-        super().__init__(code, requirement, None)
-        self.faults = faults
-
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        return [self._reason(found, tensor) for tensor, found in self.faults(node, placement)]
+    return EachOperator(code, requirement, faults, outcome)
 
 
 def within(
@@ -164,20 +130,20 @@ def within(
     low: int | None = None,
     high: int | None = None,
     outcome: Outcome | None = None,
-) -> Check:
+) -> EachOperator:
     """An inclusive limit. `measure` returns None where the limit does not apply."""
 
-    def fault(node: Node) -> str | None:
+    def faults(node: Node, _: Context) -> Faults:
         value = measure(node)
         if value is None or ((low is None or low <= value) and (high is None or value <= high)):
-            return None
-        return f"{value:,}"
+            return ()
+        return [(ABSENT, f"{value:,}")]
 
     if low is None or high is None:
         bounds = f"at most {high:,}" if low is None else f"at least {low:,}"
     else:
         bounds = f"{low:,}" if low == high else f"from {low:,} to {high:,}"
-    return Check(code, f"{what} must be {bounds}", fault, outcome)
+    return EachOperator(code, f"{what} must be {bounds}", faults, outcome)
 
 
 def one_of(
@@ -186,18 +152,18 @@ def one_of(
     measure: Callable[[Node], object],
     allowed: Collection[object],
     outcome: Outcome | None = None,
-) -> Check:
+) -> EachOperator:
     def fault(node: Node) -> str | None:
         value = measure(node)
         return None if value in allowed else str(value)
 
-    return Check(code, f"{what} must be {_choices(allowed)}", fault, outcome)
+    return check(code, f"{what} must be {_choices(allowed)}", fault, outcome)
 
 
 def typed(
     code: str,
     what: str,
-    tensors: Callable[[Node], Iterable[Tensor]],
+    tensors: Tensors,
     dtypes: Collection[str],
     outcome: Outcome | None = None,
     *,
@@ -211,13 +177,13 @@ def typed(
     )
 
 
-def constant(code: str, what: str, tensors: Callable[[Node], Iterable[Tensor]]) -> EachTensor:
+def constant(code: str, what: str, tensors: Tensors) -> EachTensor:
     return EachTensor(code, f"{what} must be constant", tensors, operands.not_constant)
 
 
-def plain_lstm(gates: Sequence[int]) -> Check:
+def plain_lstm(gates: Sequence[int]) -> EachOperator:
     requirement = f"an LSTM must have all four gates, without {wording.listing(LSTM_EXTRAS, 'or')}"
-    return Check("lstm-variant", requirement, lambda node: operands.lstm_departures(node, gates))
+    return check("lstm-variant", requirement, lambda node: operands.lstm_departures(node, gates))
 
 
 def _choices(allowed: Collection[object]) -> str:
@@ -230,9 +196,9 @@ class AllOf:
     def __init__(self, *parts: Constraint) -> None:
         self.parts = parts
 
-    def reasons(self, node: Node, placement: Placement) -> Iterator[Reason]:
+    def reasons(self, node: Node, context: Context) -> Iterator[Reason]:
         for part in self.parts:
-            yield from part.reasons(node, placement)
+            yield from part.reasons(node, context)
 
     def describe(self) -> str:
         return f"all of ({'; '.join(part.describe() for part in self.parts)})"
@@ -244,8 +210,8 @@ class AnyOf:
     def __init__(self, *parts: Constraint) -> None:
         self.parts = parts
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        results = [list(part.reasons(node, placement)) for part in self.parts]
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
+        results = [list(part.reasons(node, context)) for part in self.parts]
         return [reason for result in results for reason in result] if all(results) else ()
 
     def describe(self) -> str:
@@ -258,8 +224,8 @@ class When:
         self.applies = applies
         self.then = then
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
-        return self.then.reasons(node, placement) if self.applies(node) else ()
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
+        return self.then.reasons(node, context) if self.applies(node) else ()
 
     def describe(self) -> str:
         return f"when {self.condition}: {self.then.describe()}"

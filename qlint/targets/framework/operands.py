@@ -74,13 +74,6 @@ def indices(tensor: Tensor) -> list[int]:
     return known_indices(tensor) or []
 
 
-def value_range(tensor: Tensor) -> tuple[int, int] | None:
-    """The least and greatest value of an integer constant of any size."""
-    parts = tensor.storage.rows(tensor, 1) if tensor.storage and "int" in tensor.dtype else ()
-    ends = [int(end) for part in parts for end in (part.min(), part.max())]
-    return (min(ends), max(ends)) if ends else None
-
-
 def lstm_departures(node: Node, gates: Sequence[int]) -> str | None:
     """How an LSTM differs from a plain one, which has all the operands in `gates`."""
     found = [

@@ -10,13 +10,15 @@ from typing import NamedTuple
 from qlint.analysis.policy import Policy
 from qlint.ir.graph import Graph, Node
 from qlint.ir.ops import COMPILED
-from qlint.support.memo import Memo
 from qlint.targets.framework.constraints import Constraint, Outcome, Reason
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.remedies import Remedy
 
 UNSUPPORTED = "unsupported-operator"
 OTHER_ACCELERATOR = "it must not be compiled for another accelerator"
 INSIDE_PROGRAM = "in a compiled model, an operator must be inside the program"
+
+_GRAVEST_FIRST = (Outcome.REFUSED, "refused"), (Outcome.CPU, "cpu"), (Outcome.WRONG, "wrong")
 
 
 class Effect(NamedTuple):
@@ -110,14 +112,12 @@ def _leave_on_cpu(placement: Placement) -> None:
             placement.reject(node, Reason("left-by-compiler", INSIDE_PROGRAM, "outside it"))
 
 
-class Placement(Memo):
+class Placement(Context):
     """Where a target puts each operator of one model, and why."""
 
     def __init__(self, target: Target, graph: Graph, policy: Policy) -> None:
-        super().__init__()
+        super().__init__(graph, policy)
         self.target = target
-        self.graph = graph
-        self.policy = policy
         self.reasons: dict[Node, list[Reason]] = {}
         self.refusals: list[Reason] = []  # of the model as a whole
         self.removed: set[Node] = set()  # deleted, or merged into another operator
@@ -147,6 +147,15 @@ class Placement(Memo):
 
     def accepts(self, node: Node) -> bool:
         return node not in self.reasons or not self.obstacles(node)
+
+    def status(self, node: Node) -> str:
+        """The one word that the per-layer summary has for an operator."""
+        if self.refusals:
+            return "refused"
+        if reasons := self.reasons.get(node):
+            outcomes = {reason.outcome for reason in reasons}
+            return next((word for kind, word in _GRAVEST_FIRST if kind in outcomes), "accepted")
+        return "removed" if node in self.removed else "accepted"
 
     @property
     def outcomes(self) -> set[Outcome | None]:

@@ -15,14 +15,10 @@ from qlint.ir.ops import (
 )
 from qlint.support import wording
 from qlint.targets.framework import operands
-from qlint.targets.framework.constraints import (
-    Check,
-    Outcome,
-    Reason,
-)
+from qlint.targets.framework.constraints import EachOperator, Outcome, Reason, check
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, at
 from qlint.targets.framework.table import Table
-from qlint.targets.framework.target import Placement
 from qlint.targets.tflm import reading
 from qlint.targets.tflm.reading import for_input
 
@@ -47,7 +43,7 @@ class Takes:
     def choices(self) -> str:
         return wording.listing(self.combinations, "or", most=len(self.combinations))
 
-    def reasons(self, node: Node, placement: Placement) -> Iterable[Reason]:
+    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
         tensors = self.tensors(node)
         found = "/".join([tensor.dtype for tensor in tensors])
         if found in self.combinations or ABSENT in tensors:
@@ -98,14 +94,14 @@ def _mixture(tensors: Iterable[Tensor]) -> str | None:
     return wording.listing(dtypes) if len(dtypes) > 1 else None
 
 
-def _alike(what: str, tensors: Tensors) -> Check:
+def _alike(what: str, tensors: Tensors) -> EachOperator:
     code = f"mixed-types-of-{what.replace(' ', '-')}"
-    return Check(code, f"the {what} must have one type", lambda node: _mixture(tensors(node)))
+    return check(code, f"the {what} must have one type", lambda node: _mixture(tensors(node)))
 
 
-def _unnoticed(tensors: Tensors) -> Check:
+def _unnoticed(tensors: Tensors) -> EachOperator:
     requirement = "operands must have one type, since the kernel reads them all alike"
-    return Check("misread-type", requirement, lambda node: _mixture(tensors(node)), Outcome.WRONG)
+    return check("misread-type", requirement, lambda node: _mixture(tensors(node)), Outcome.WRONG)
 
 
 def _values(node: Node) -> tuple[Tensor, ...]:

@@ -8,14 +8,15 @@ from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import CALLEES, LAYERS, SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
-    Check,
+    EachOperator,
     Faults,
-    InModel,
     Outcome,
     Reason,
     When,
+    check,
     typed,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at
 from qlint.targets.framework.table import Table
 from qlint.targets.framework.target import Effect, Placement
@@ -56,8 +57,8 @@ def _callees(node: Node) -> list[int]:
     return [node.op.option(field) for field in CALLEES[node.opcode]]
 
 
-def _bad_calls(node: Node, placement: Placement) -> Faults:
-    subgraphs = placement.graph.model.subgraphs
+def _bad_calls(node: Node, context: Context) -> Faults:
+    subgraphs = context.graph.model.subgraphs
     for place, index in enumerate(_callees(node)):
         if not 0 <= index < len(subgraphs):
             yield ABSENT, f"no subgraph {index}"
@@ -178,7 +179,7 @@ def _dynamic_inputs(placement: Placement) -> None:
 TABLE: Table = (
     (
         _CALLS,
-        InModel(
+        EachOperator(
             "subgraph-call",
             "the callee must be another subgraph, with tensors of the same number and sizes",
             _bad_calls,
@@ -186,12 +187,12 @@ TABLE: Table = (
     ),
     (
         "CUSTOM",
-        Check(
+        check(
             "flex-operator",
             "the model must have no Flex operators, which need TensorFlow",
             lambda node: node.op.custom_code if _is_flex(node) else None,
         ),
-        Check(
+        check(
             "custom-operator",
             "the application must register a kernel of its own for this custom operator",
             _unshipped,

@@ -4,18 +4,16 @@ from collections.abc import Callable
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import (
-    FIXED_OUTPUTS,
-    SEQUENCE_LSTM,
-)
+from qlint.ir.ops import FIXED_OUTPUTS, SEQUENCE_LSTM
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
-    Check,
+    EachOperator,
     EachTensor,
     Outcome,
     When,
+    check,
     one_of,
     typed,
 )
@@ -65,7 +63,7 @@ def _per_tensor(code: str, what: str, tensors: Tensors) -> EachTensor:
     return EachTensor(code, requirement, tensors, _varying, _WRONG)
 
 
-def _only(code: str, what: str, measure: Callable[[Node], str], value: str) -> Check:
+def _only(code: str, what: str, measure: Callable[[Node], str], value: str) -> EachOperator:
     return one_of(code, what, measure, [value], _WRONG)
 
 
@@ -83,7 +81,7 @@ _BLOCKWISE = EachTensor(
     lambda tensor: "blockwise scales" if tensor.quantization.blocks else None,
     _WRONG,
 )
-_RELU6 = Check(
+_RELU6 = check(
     "relu6-rescales", "RELU6 must keep its input's scale and zero point", _rescaling, _WRONG
 )
 _TANH = EachTensor(
@@ -93,7 +91,7 @@ _TANH = EachTensor(
     _tanh_output,
     _WRONG,
 )
-_BATCH_PADDING = Check(
+_BATCH_PADDING = check(
     "batch-padding",
     "a SPACE_TO_BATCH_ND that pads must have zero point 0, since the kernel pads with 0",
     _nonzero_padding,

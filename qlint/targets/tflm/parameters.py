@@ -8,7 +8,7 @@ from math import exp, inf, isfinite, log2, nan
 
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
-from qlint.ir.model import Tensor
+from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import (
     COMPARISONS,
     CONVOLUTIONS,
@@ -25,12 +25,15 @@ from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     AllOf,
-    Check,
-    Compared,
+    Constraint,
+    EachOperator,
     EachTensor,
+    Faults,
     Outcome,
     When,
+    check,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, at, has_parameters
 from qlint.targets.framework.table import Table
 from qlint.targets.tflm import reading
@@ -45,6 +48,7 @@ _HARD_SWISH_RATIO = 128
 _SOFTMAX_FRACTION_BITS = 26
 _SOFTMAX_SUM = 512
 _CLAMP_REACH = {"RELU": 0.0, "RELU6": 6.0, "RELU_N1_TO_1": 1.0}
+_WIDEST_CLAMP = max(_CLAMP_REACH.values())
 
 
 def _scale(tensor: Tensor) -> float:
@@ -96,31 +100,32 @@ def _int8_zero_point(tensors: Tensors) -> When:
     return for_input("int8", in_range)
 
 
-def _same(tensors: Tensors, other: Callable[[Node], Tensor], tolerance: float = 0.0) -> Compared:
-    def fault(node: Node, tensor: Tensor) -> str | None:
-        mine, theirs = parameters_of(tensor), parameters_of(other(node))
-        close = abs(mine[0] - theirs[0]) <= tolerance if tolerance else mine[0] == theirs[0]
-        return (
-            None
-            if close and mine[1] == theirs[1]
-            else f"{scale_and_zero_point(*mine)} and {scale_and_zero_point(*theirs)}"
-        )
+def _same(
+    tensors: Tensors, other: Callable[[Node], Tensor], tolerance: float = 0.0
+) -> EachOperator:
+    def faults(node: Node, _: Context) -> Faults:
+        theirs = parameters_of(other(node))
+        for tensor in tensors(node):
+            mine = parameters_of(tensor)
+            close = abs(mine[0] - theirs[0]) <= tolerance if tolerance else mine[0] == theirs[0]
+            if tensor is not ABSENT and not (close and mine[1] == theirs[1]):
+                yield tensor, f"{scale_and_zero_point(*mine)} and {scale_and_zero_point(*theirs)}"
 
     if tolerance:
         requirement = f"a pool must keep its zero point, and its scale to within {tolerance:g}"
-        return Compared("pool-parameters", requirement, tensors, fault)
+        return EachOperator("pool-parameters", requirement, faults)
     requirement = "the operands must have the same scale and zero point"
-    return Compared("same-parameters", requirement, tensors, fault)
+    return EachOperator("same-parameters", requirement, faults)
 
 
-def _scale_count(node: Node, weights: Tensor) -> str | None:
-    count, axis = weights.quantization.count, weights.quantization.axis
-    if count == 1 or not has_parameters(weights):
-        return None
-    axes = (axis, node.row.axis) if node.opcode in CONVOLUTIONS else (axis,)
-    if all(0 <= n < len(weights.shape) and weights.shape[n] == count for n in axes):
-        return None
-    return f"{count:,} scales along axis {axis} of {wording.shape(weights.shape)}"
+def _scale_count(node: Node, _: Context) -> Faults:
+    for weights in node.operands("weights", "kernel"):
+        count, axis = weights.quantization.count, weights.quantization.axis
+        if count == 1 or not has_parameters(weights):
+            continue
+        axes = (axis, node.row.axis) if node.opcode in CONVOLUTIONS else (axis,)
+        if not all(0 <= n < len(weights.shape) and weights.shape[n] == count for n in axes):
+            yield weights, f"{count:,} scales along axis {axis} of {wording.shape(weights.shape)}"
 
 
 def _several_scales(tensor: Tensor) -> str | None:
@@ -132,41 +137,35 @@ def _one_scale(code: str, what: str, tensors: Tensors) -> EachTensor:
     return EachTensor(code, f"{what} must have one scale", tensors, _several_scales)
 
 
-def _dense_bias(node: Node, bias: Tensor) -> str | None:
-    expected = _scale(node.input) * _scale(node.weights)
-    if _ratio(abs(expected - _scale(bias)), _scale(node.output)) <= _BIAS_TOLERANCE:
-        return None
-    return f"{wording.number(_scale(bias))} for {wording.number(expected)}"
+def _dense_bias(node: Node, _: Context) -> Faults:
+    bias, expected = node.bias, _scale(node.input) * _scale(node.weights)
+    steps = _ratio(abs(expected - _scale(bias)), _scale(node.output))
+    if bias is not ABSENT and not steps <= _BIAS_TOLERANCE:
+        yield bias, f"{wording.number(_scale(bias))} for {wording.number(expected)}"
 
 
-def _svdf_bias(node: Node, bias: Tensor) -> str | None:
+def _svdf_bias(node: Node, _: Context) -> Faults:
+    bias = node.operand(SVDF_BIAS)
     expected = _scale(node.operand(SVDF_STATE)) * _scale(node.operand(SVDF_TIME_WEIGHTS))
-    if abs(_scale(bias) - expected) < _SVDF_BIAS_TOLERANCE:
-        return None
-    return f"{wording.number(_scale(bias))} for {wording.number(expected)}"
+    if bias is not ABSENT and not abs(_scale(bias) - expected) < _SVDF_BIAS_TOLERANCE:
+        yield bias, f"{wording.number(_scale(bias))} for {wording.number(expected)}"
 
 
-def _matrices(node: Node) -> tuple[Tensor, ...]:
-    return tuple(node.operands("weights", "kernel"))
+def _negative_product(node: Node, _: Context) -> Faults:
+    for weights in node.operands("weights", "kernel"):
+        product = _scale(node.input) * _scale(weights)
+        if not product >= 0:
+            yield weights, wording.number(product)
 
 
-def _negative_product(node: Node, weights: Tensor) -> str | None:
-    product = _scale(node.input) * _scale(weights)
-    return None if product >= 0 else wording.number(product)
-
-
-def _clamp_overflow(node: Node, output: Tensor) -> str | None:
+def _clamp_overflow(node: Node, _: Context) -> Faults:
     # The scale comes first, since decoding an option costs far more.
-    scale = _scale(output)
-    if (
-        abs(_ratio(max(_CLAMP_REACH.values()), scale)) <= 2**31
-        or output.dtype not in _HEADROOM_BITS
-    ):
-        return None
+    scale = _scale(node.output)
+    if abs(_ratio(_WIDEST_CLAMP, scale)) <= 2**31 or node.output.dtype not in _HEADROOM_BITS:
+        return
     reach = _CLAMP_REACH.get(node.activation)
-    if reach is None or abs(_ratio(reach, scale)) <= 2**31:
-        return None
-    return f"{node.activation} at scale {wording.number(scale)}"
+    if reach is not None and not abs(_ratio(reach, scale)) <= 2**31:
+        yield node.output, f"{node.activation} at scale {wording.number(scale)}"
 
 
 def _unusable_scale(tensor: Tensor) -> str | None:
@@ -176,20 +175,20 @@ def _unusable_scale(tensor: Tensor) -> str | None:
 def _headroom(dtype: str) -> When:
     bits = _HEADROOM_BITS[dtype]
 
-    def fault(node: Node, output: Tensor) -> str | None:
-        ratio = _ratio(max(map(_scale, node.data)), _scale(output))
-        return None if 0 < ratio < 2**bits else wording.number(ratio)
+    def faults(node: Node, _: Context) -> Faults:
+        ratio = _ratio(max(map(_scale, node.data)), _scale(node.output))
+        if not 0 < ratio < 2**bits:
+            yield node.output, wording.number(ratio)
 
     requirement = f"the largest input scale over the output's must be between 0 and 2^{bits}"
-    parts = AllOf(
-        _USABLE_INPUTS, Compared(f"{dtype}-sum-scale", requirement, operands.outputs, fault)
-    )
+    parts = AllOf(_USABLE_INPUTS, EachOperator(f"{dtype}-sum-scale", requirement, faults))
     return When(f"the output is {dtype}", lambda node: node.output.dtype == dtype, parts)
 
 
-def _hard_swish_ratio(node: Node, output: Tensor) -> str | None:
-    ratio = _ratio(_scale(node.input), _scale(output))
-    return wording.number(ratio) if isfinite(ratio) and abs(ratio) >= _HARD_SWISH_RATIO else None
+def _hard_swish_ratio(node: Node, _: Context) -> Faults:
+    ratio = _ratio(_scale(node.input), _scale(node.output))
+    if isfinite(ratio) and abs(ratio) >= _HARD_SWISH_RATIO:
+        yield node.output, wording.number(ratio)
 
 
 def _fixed(code: str, what: str, wanted: tuple[float, int], relative: float = 0.0) -> EachTensor:
@@ -205,7 +204,7 @@ def _fixed(code: str, what: str, wanted: tuple[float, int], relative: float = 0.
     return EachTensor(code, requirement, operands.outputs, fault)
 
 
-def _softmax(source: str, result: str, *parts: EachTensor | Compared | Check) -> When:
+def _softmax(source: str, result: str, *parts: Constraint) -> When:
     return When(
         f"it turns {source} into {result}",
         lambda node: (node.input.dtype, node.output.dtype) == (source, result),
@@ -218,9 +217,10 @@ def _exponent_step(node: Node) -> float:
     return beta * _scale(node.input)
 
 
-def _exponent_underflow(node: Node, source: Tensor) -> str | None:
+def _exponent_underflow(node: Node, _: Context) -> Faults:
     step = _exponent_step(node)
-    return None if step > 2**-_SOFTMAX_FRACTION_BITS else wording.number(step)
+    if not step > 2**-_SOFTMAX_FRACTION_BITS:
+        yield node.input, wording.number(step)
 
 
 def _classes(node: Node) -> int:
@@ -246,34 +246,27 @@ _INTEGER = "int8 or int16"
 _USABLE_INPUTS = EachTensor(
     "input-scale", "an input's scale must be positive and finite", operands.data, _unusable_scale
 )
-_SCALE_COUNT = Compared(
+_SCALE_COUNT = EachOperator(
     "weight-scale-count",
     "weights must have one scale, or one for each output channel",
-    _matrices,
     _scale_count,
 )
-_PRODUCT = Compared(
-    "scale-product",
-    "the input scale times the weight scale must be 0 or more",
-    _matrices,
-    _negative_product,
+_PRODUCT = EachOperator(
+    "scale-product", "the input scale times the weight scale must be 0 or more", _negative_product
 )
-_DENSE_BIAS = Compared(
+_DENSE_BIAS = EachOperator(
     "bias-scale",
     f"the bias scale must be within {_BIAS_TOLERANCE} output steps of input x weight scale",
-    operands.bias,
     _dense_bias,
 )
-_SVDF_BIAS = Compared(
+_SVDF_BIAS = EachOperator(
     "svdf-bias-scale",
     f"the bias scale must be within {_SVDF_BIAS_TOLERANCE:g} of state x time weight scale",
-    at(SVDF_BIAS),
     _svdf_bias,
 )
-_CLAMP = Compared(
+_CLAMP = EachOperator(
     "activation-range",
     "the limits of a fused activation must fit int32 at the output's scale",
-    operands.outputs,
     _clamp_overflow,
 )
 _COMPARABLE = EachTensor(
@@ -282,16 +275,14 @@ _COMPARABLE = EachTensor(
     operands.data,
     lambda tensor: None if 0 < _scale(tensor) < 1 else wording.number(_scale(tensor)),
 )
-_HARD_SWISH = Compared(
+_HARD_SWISH = EachOperator(
     "hard-swish-scale",
     f"the input scale over the output's must be below {_HARD_SWISH_RATIO}",
-    operands.outputs,
     _hard_swish_ratio,
 )
-_EXPONENT = Compared(
+_EXPONENT = EachOperator(
     "softmax-input-scale",
     f"beta times the input scale must be above 2^-{_SOFTMAX_FRACTION_BITS}",
-    operands.first_input,
     _exponent_underflow,
 )
 _ROW_SUM = f"a row's sum of exp(x - max) must be below {_SOFTMAX_SUM}"
@@ -299,8 +290,8 @@ _NARROW_SOFTMAX = _softmax(
     "int8",
     "int8",
     _fixed("int8-softmax-output", "the output", FIXED_OUTPUTS["SOFTMAX", "int8"]),
-    Check("softmax-sum", _ROW_SUM, _certain_overflow),
-    Check(
+    check("softmax-sum", _ROW_SUM, _certain_overflow),
+    check(
         "softmax-classes",
         f"{_ROW_SUM}, or the kernel aborts; nearly equal logits can reach that",
         _possible_overflow,

@@ -26,14 +26,16 @@ from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     UNFUSED,
-    Check,
-    Compared,
+    EachOperator,
     EachTensor,
+    Faults,
     Outcome,
     When,
+    check,
     plain_lstm,
     within,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, at, indices, known_indices
 from qlint.targets.framework.table import Table
 from qlint.targets.tflm import reading
@@ -91,7 +93,7 @@ def _stores(
     compute: Callable[[Node], Sequence[int] | None],
     only_size: bool = False,
     outcome: Outcome | None = None,
-) -> Check:
+) -> EachOperator:
     """`compute` gives the output shape that the kernel works out, or None if it is unknown."""
 
     def fault(node: Node) -> str | None:
@@ -102,17 +104,17 @@ def _stores(
         return f"{wording.shape(stored)}, where the kernel makes {wording.shape(shape)}"
 
     code = "stale-shape" if outcome else "stored-shape"
-    return Check(code, "the output's stored shape must be the one computed", fault, outcome)
+    return check(code, "the output's stored shape must be the one computed", fault, outcome)
 
 
-def _fitting(fits: Callable[[Node], bool]) -> Check:
+def _fitting(fits: Callable[[Node], bool]) -> EachOperator:
     def fault(node: Node) -> str | None:
         if not _settled(node) or fits(node):
             return None
         shapes = (wording.shape(t.shape) for t in node.op.inputs if t is not ABSENT)
         return f"{wording.listing(shapes)} to {wording.shape(node.output.shape)}"
 
-    return Check("operand-shapes", "the operands' stored shapes must fit together", fault)
+    return check("operand-shapes", "the operands' stored shapes must fit together", fault)
 
 
 def _broadcast(*shapes: Shape) -> Shape | None:
@@ -144,12 +146,13 @@ def _reshapes(node: Node) -> str | None:
     return f"{wording.shape(node.input.shape)} to {wording.shape(shape)}"
 
 
-def _empty_extent(node: Node, tensor: Tensor) -> str | None:
-    shape = tensor.shape
-    if min(shape, default=1) > 0 or shape == _OLD_SCALAR:
-        return None
-    filled_in = node.opcode == "RESHAPE" and all(extent > 0 or extent == -1 for extent in shape)
-    return None if filled_in else wording.shape(shape)
+def _empty_outputs(node: Node, _: Context) -> Faults:
+    for tensor in node.op.outputs:
+        shape = tensor.shape
+        if min(shape, default=1) > 0 or shape == _OLD_SCALAR:
+            continue
+        if node.opcode != "RESHAPE" or not all(extent > 0 or extent == -1 for extent in shape):
+            yield tensor, wording.shape(shape)
 
 
 def _padded(node: Node) -> Shape | None:
@@ -267,13 +270,13 @@ def _lstm_fits(node: Node) -> bool:
 
 def _axes(
     read: Callable[[Node], Sequence[int] | None], negative: bool = True, code: str = "axis-range"
-) -> Check:
+) -> EachOperator:
     def fault(node: Node) -> str | None:
         rank, axes = len(reading.subject(node).shape), read(node) or ()
         inside = all(-rank * negative <= axis < rank for axis in axes)
         return None if inside else f"{wording.shape(axes)} for rank {rank}"
 
-    return Check(
+    return check(
         code, f"axes must be {'inside' if negative else 'from 0 to below'} the rank", fault
     )
 
@@ -314,8 +317,8 @@ def _missing_row(node: Node) -> str | None:
     return f"{wording.listing(outside)} of {shape[axis]:,}" if outside else None
 
 
-def _bias_left_out(position: int) -> Check:
-    return Check(
+def _bias_left_out(position: int) -> EachOperator:
+    return check(
         "bias-left-out",
         "the bias must be present, since the kernel crashes on one that is marked absent",
         lambda node: "no bias" if node.op.inputs[position:][:1] == (ABSENT,) else None,
@@ -349,11 +352,8 @@ _IMAGES = EachTensor(
 _KEEPS_SHAPE = _stores(lambda node: node.input.shape)
 _SAME_SHAPES = _fitting(lambda node: _unbroadcast(node) is not None)
 
-NO_EMPTY_OUTPUT = Compared(
-    "empty-output",
-    "an output's stored extents must all be positive",
-    operands.outputs,
-    _empty_extent,
+NO_EMPTY_OUTPUT = EachOperator(
+    "empty-output", "an output's stored extents must all be positive", _empty_outputs
 )
 
 TABLE: Table = (
@@ -388,7 +388,7 @@ TABLE: Table = (
     ("CEIL ROUND EXP LOG_SOFTMAX CUMSUM", _KEEPS_SHAPE),
     (
         "RESHAPE",
-        Check("reshape-size", "the stored shapes must hold equally many values", _reshapes),
+        check("reshape-size", "the stored shapes must hold equally many values", _reshapes),
     ),
     ("PAD PADV2", _stores(_padded)),
     ("PAD PADV2 MIRROR_PAD", _fitting(lambda n: n.operand(1).elements == 2 * len(n.input.shape))),
@@ -430,13 +430,13 @@ TABLE: Table = (
     ("MEAN SUM", for_input("float32", _axes(_reduced_axes))),
     (
         "GATHER EMBEDDING_LOOKUP",
-        Check("index-range", "constant indices must be from 0 to below the extent", _missing_row),
+        check("index-range", "constant indices must be from 0 to below the extent", _missing_row),
     ),
     ("GATHER", _axes(lambda node: [node.op.option("axis")])),
     ("TRANSPOSE", _axes(lambda n: _as_int32(n.operand(1)), negative=False, code="permutation")),
     ("TRANSPOSE", _fitting(lambda node: node.operand(1).elements == len(node.input.shape))),
-    ("REVERSE_V2", Check("adjacent-axes", "the reversed axes must be adjacent", _scattered_axes)),
-    ("STRIDED_SLICE", Check("slice-strides", "each axis must have a non-zero stride", _strides)),
+    ("REVERSE_V2", check("adjacent-axes", "the reversed axes must be adjacent", _scattered_axes)),
+    ("STRIDED_SLICE", check("slice-strides", "each axis must have a non-zero stride", _strides)),
     (
         "GATHER_ND",
         within("index-depth", "an index's length", lambda n: prod(n.operand(1).shape[-1:]), high=5),
@@ -447,7 +447,7 @@ TABLE: Table = (
     ("CONCATENATION L2_NORMALIZATION", UNFUSED),
     (
         "RESIZE_BILINEAR",
-        Check("corner-modes", "align_corners must exclude half_pixel_centers", _both_corner_modes),
+        check("corner-modes", "align_corners must exclude half_pixel_centers", _both_corner_modes),
     ),
     ("DEPTHWISE_CONV_2D", _bias_left_out(2)),
     ("SVDF", _bias_left_out(SVDF_BIAS), _state(SVDF_STATE), _fitting(_svdf_fits)),
