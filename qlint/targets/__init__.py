@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from qlint.support.errors import unknown
+from qlint.support.packages import modules_below
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -19,9 +20,8 @@ if TYPE_CHECKING:
 
 
 def _modules() -> list[str]:
-    import pkgutil
-
-    return [module.name for module in pkgutil.iter_modules(__path__)]
+    inner = (module.removeprefix(f"{__name__}.") for module in modules_below(__name__))
+    return sorted(module for module in inner if "." not in module)
 
 
 def _targets(modules: Iterable[str]) -> Iterator[Target]:

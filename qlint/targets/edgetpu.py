@@ -17,13 +17,15 @@ from qlint.targets.framework.constraints import (
     check,
     constant,
     one_of,
+    shaped,
     typed,
     within,
 )
 from qlint.targets.framework.context import Context
+from qlint.targets.framework.geometry import dilations
 from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.remedies import Remedy
-from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import Effect, Placement, Target
 
 _TYPES = ("int8", "uint8")
@@ -36,17 +38,9 @@ def _activations(node: Node) -> tuple[Tensor, ...]:
     return *node.data, *node.op.outputs
 
 
-def _shape_unless(fits: Callable[[tuple[int, ...]], bool]) -> Callable[[Tensor], str | None]:
-    return lambda tensor: None if fits(tensor.shape) else wording.shape(tensor.shape)
-
-
 def _flat(code: str, what: str, tensors: Tensors) -> EachTensor:
-    return EachTensor(
-        code,
-        f"{what} must have size 1 on every axis but the last",
-        tensors,
-        _shape_unless(lambda shape: set(shape[:-1]) <= {1}),
-    )
+    requirement = f"{what} must have size 1 on every axis but the last"
+    return shaped(code, requirement, tensors, lambda shape: set(shape[:-1]) <= {1})
 
 
 def _off_batch(axes: Callable[[Node], Iterable[int]]) -> EachOperator:
@@ -73,7 +67,7 @@ def _channel_mean(node: Node) -> str | None:
 
 
 def _uneven_dilation(node: Node) -> str | None:
-    height, width = (node.op.option(f"dilation_{side}_factor", 1) for side in "hw")
+    height, width = dilations(node)
     return None if height == width else f"{height} x {width}"
 
 
@@ -156,15 +150,15 @@ _CONSTANT = constant(
     "weights, biases, shapes and axes",
     lambda node: node.operands("weights", "kernel", "bias", "index"),
 )
-_INNERMOST = EachTensor(
+_INNERMOST = shaped(
     "outer-axes",
     f"only the {_INNER_AXES} innermost axes may be larger than 1",
     _activations,
-    _shape_unless(lambda shape: set(shape[:-_INNER_AXES]) <= {1}),
+    lambda shape: set(shape[:-_INNER_AXES]) <= {1},
 )
 _REDUCES_OFF_BATCH = _off_batch(lambda node: indices(node.operand(1)))
 
-_TABLE: Table = (
+_TABLE: ConstraintTable = (
     ("ADD SUB MUL MAXIMUM MINIMUM RSQRT L2_NORMALIZATION QUANTIZE",),
     ("LOGISTIC TANH RELU RELU6 RELU_N1_TO_1",),
     ("EXPAND_DIMS RESHAPE SLICE SPACE_TO_DEPTH TRANSPOSE",),

@@ -34,7 +34,7 @@ from qlint.targets.framework.constraints import (
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at
 from qlint.targets.framework.remedies import Remedy
-from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import Effect, Placement, Target
 
 
@@ -217,7 +217,7 @@ _BIAS = (
 )
 _SAME = _in_mode("same-scale", "outputs must have the input's parameters", _same_parameters)
 
-_TABLE: Table = (
+_TABLE: ConstraintTable = (
     (ONE_OPERATORS,),
     ("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV", *_BIAS),
     ("SPLIT SPLIT_V UNPACK STRIDED_SLICE", _SAME),

@@ -11,15 +11,17 @@ from qlint.ir.model import Tensor
 from qlint.support import wording
 from qlint.targets.framework import operands, remedies
 from qlint.targets.framework.constraints import (
-    EachTensor,
     Outcome,
     When,
     check,
     one_of,
+    ranked,
+    shaped,
     typed,
     within,
 )
-from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.geometry import overhangs, pool_size, strides
+from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import Target
 
 _ELEMENTWISE = ("ADD", "SUB", "MUL")
@@ -47,12 +49,8 @@ def _joins_batches(node: Node) -> str | None:
     return f"axis {axis}" if axis in (0, -len(node.output.shape)) else None
 
 
-def _window(node: Node) -> tuple[int, int]:
-    return node.op.option("filter_height"), node.op.option("filter_width")
-
-
 def _is_global(node: Node) -> bool:
-    return _window(node) == node.input.shape[1:3] and node.output.shape[1:3] == (1, 1)
+    return pool_size(node) == node.input.shape[1:3] and node.output.shape[1:3] == (1, 1)
 
 
 def _extents(node: Node) -> list[tuple[int, int]]:
@@ -61,10 +59,9 @@ def _extents(node: Node) -> list[tuple[int, int]]:
 
 
 def _padding(node: Node) -> str | None:
-    strides = node.op.option("stride_h"), node.op.option("stride_w")
-    axes = zip(_extents(node), strides, _window(node), strict=False)
-    overhangs = any((after - 1) * stride + side > before for (before, after), stride, side in axes)
-    return "a window that reaches into the padding" if overhangs else None
+    axes = zip(_extents(node), pool_size(node, missing=0), strides(node, missing=0), strict=False)
+    padded = any(overhangs(old, new, size, stride) for (old, new), size, stride in axes)
+    return "a window that reaches into the padding" if padded else None
 
 
 def _resizes(allowed: Callable[[int, int], bool]) -> Callable[[Node], str | None]:
@@ -82,17 +79,14 @@ def _doubles(before: int, after: int) -> bool:
 
 
 _INT8 = typed("not-int8", "activations and weights", operands.values, ["int8"])
-_RANK = EachTensor(
-    "input-rank",
-    f"an input's rank must be {' or '.join(map(str, _RANKS))}",
-    operands.data,
-    lambda tensor: None if len(tensor.shape) in _RANKS else f"rank {len(tensor.shape)}",
+_RANK = ranked(
+    "input-rank", f"an input's rank must be {' or '.join(map(str, _RANKS))}", operands.data, _RANKS
 )
-_BATCH = EachTensor(
+_BATCH = shaped(
     "batch-size",
     "an input's first axis must have size 1",
     _arrays,
-    lambda tensor: None if tensor.shape[:1] in ((), (1,)) else wording.shape(tensor.shape),
+    lambda shape: shape[:1] in ((), (1,)),
 )
 _NO_BROADCAST = check(
     "broadcast", "the inputs must have one shape, unless one holds a single value", _broadcasts
@@ -140,7 +134,7 @@ _BILINEAR = [
     ),
 ]
 
-_TABLE: Table = (
+_TABLE: ConstraintTable = (
     (_ELEMENTWISE, _NO_BROADCAST),
     ("CONV_2D DEPTHWISE_CONV_2D", *_CONVOLUTION),
     ("TRANSPOSE_CONV", *_TRANSPOSE_CONV),

@@ -1,22 +1,23 @@
 """What every Ethos-U asks of an operator. One that fails falls back to the CPU."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
 
 from qlint.analysis.measures import channel_sums
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import LAYERS, LSTM_WEIGHTS, SEQUENCE_LSTM
+from qlint.ir.ops import LSTM_WEIGHTS, SEQUENCE_LSTM
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.support import wording
 from qlint.targets.ethos_u import reading
 from qlint.targets.ethos_u.reading import (
     EIGHT_BIT,
     EXTREMES,
-    NARROW,
+    LAYERS,
     PADS,
     POOLS,
     RESIZES,
+    UP_TO_16_BIT,
     VARIABLES,
     WIDE,
     extents,
@@ -32,14 +33,15 @@ from qlint.targets.framework.constraints import (
     check,
     constant,
     plain_lstm,
+    shaped,
     typed,
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import at, has_parameters, indices
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.operands import Tensors, at, has_parameters, indices
+from qlint.targets.framework.table import ConstraintTable
 
-OPERATORS = (
+_OPERATORS = (
     *LAYERS,
     *POOLS,
     *PADS,
@@ -53,7 +55,7 @@ OPERATORS = (
     *("CONCATENATION", "PACK", "REVERSE_V2", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE"),
     *("TILE", "TRANSPOSE", "UNPACK", SEQUENCE_LSTM),
 )
-INTEGERS = (*NARROW, *WIDE)
+INTEGERS = (*UP_TO_16_BIT, *WIDE)
 
 # Like the reference kernels, Vela takes no notice of these operators' zero points.
 IGNORE_ZERO_POINTS = ("AVERAGE_POOL_2D", *RESIZES, "DIV", SEQUENCE_LSTM)
@@ -86,7 +88,7 @@ def _rescaled(node: Node) -> Sequence[Tensor]:
 
 
 def _unquantized(tensor: Tensor) -> str | None:
-    if tensor.dtype not in NARROW or has_parameters(tensor):
+    if tensor.dtype not in UP_TO_16_BIT or has_parameters(tensor):
         return None
     return "no zero point" if tensor.quantization.count else "no scale"
 
@@ -140,11 +142,29 @@ def general(dtypes: Collection[str]) -> list[Constraint]:
     return [types, _STATIC, _QUANTIZED, _SCALE, PER_TENSOR]
 
 
+def excluded(code: str, requirement: str, tensors: Tensors, dtype: str) -> EachTensor:
+    operands.known_types([dtype])
+    return EachTensor(
+        code, requirement, tensors, lambda t: dtype if t.dtype == dtype else None, once=True
+    )
+
+
+def zero_points(
+    code: str, requirement: str, tensors: Tensors, by_type: Mapping[str, tuple[float, float]]
+) -> EachTensor:
+    def fault(tensor: Tensor) -> str | None:
+        bounds = by_type.get(tensor.dtype)
+        return reading.zero_point_outside(tensor, *bounds) if bounds else None
+
+    operands.known_types(by_type)
+    return EachTensor(code, requirement, tensors, fault)
+
+
 _integer_weights = operands.if_input(INTEGERS, operands.weights)
 _integer_bias = operands.if_input(INTEGERS, operands.bias)
 
 
-def weight_sum(code: str, limit: int, dtypes: Collection[str]) -> Table:
+def weight_sum(code: str, limit: int, dtypes: Collection[str]) -> ConstraintTable:
     def limited(depthwise: bool) -> Constraint:
         def excess(weights: Tensor) -> str | None:
             sums = channel_sums(weights, len(weights.shape) - 1 if depthwise else 0)
@@ -154,13 +174,10 @@ def weight_sum(code: str, limit: int, dtypes: Collection[str]) -> Table:
         def faults(node: Node, context: Context) -> Faults:
             weights = node.weights
             per_channel = prod(weights.shape[:-1] if depthwise else weights.shape[1:])
-            at_risk = per_channel * _LARGEST_WEIGHT >= limit and node.input.dtype in dtypes
-            if (
-                at_risk
-                and weights.dtype in EIGHT_BIT
-                and (found := context.scanned(excess, weights))
-            ):
-                yield weights, found
+            if per_channel * _LARGEST_WEIGHT < limit or node.input.dtype not in dtypes:
+                return ()
+            found = weights.dtype in EIGHT_BIT and context.scanned(excess, weights)
+            return [(weights, found)] if found else ()
 
         what = f"with {wording.listing(dtypes, 'or')} input, a channel's absolute weights"
         return EachOperator(code, f"{what} must sum to at most {limit:,}", faults)
@@ -176,14 +193,9 @@ def bias_limit(bits: int) -> EachOperator:
 
     def faults(node: Node, context: Context) -> Faults:
         ends = context.value_range(node.bias) if node.bias.dtype == "int64" else None
-        if ends and ends[1] > limit:
-            yield node.bias, f"{ends[1]:,}"
+        return [(node.bias, f"{ends[1]:,}")] if ends and ends[1] > limit else ()
 
     return EachOperator("bias-size", f"an int64 bias must be at most {limit:,}", faults)
-
-
-def _not_a_row(tensor: Tensor) -> str | None:
-    return wording.shape(tensor.shape) if prod(tensor.shape[:-1]) > 1 else None
 
 
 def _not_a_matrix(tensor: Tensor) -> str | None:
@@ -272,11 +284,15 @@ def _padded_side(node: Node) -> int | None:
     return side if side > _PADDED_SIDE and reading.pads(node) else None
 
 
-TABLE: Table = [
-    (LAYERS, typed("weight-type", "weights", _integer_weights, EIGHT_BIT)),
-    (LAYERS, typed("bias-type", "a bias", _integer_bias, WIDE)),
-    (LAYERS, constant("bias-constant", "a bias", _integer_bias)),
-    (LAYERS, EachTensor("bias-shape", "a bias must be one row", operands.bias, _not_a_row)),
+TABLE: ConstraintTable = [
+    (_OPERATORS,),
+    (
+        LAYERS,
+        typed("weight-type", "weights", _integer_weights, EIGHT_BIT),
+        typed("bias-type", "a bias", _integer_bias, WIDE),
+        constant("bias-constant", "a bias", _integer_bias),
+        shaped("bias-shape", "a bias must be one row", operands.bias, lambda s: prod(s[:-1]) <= 1),
+    ),
     (
         "FULLY_CONNECTED",
         EachTensor(
@@ -326,13 +342,10 @@ TABLE: Table = [
         ),
     ),
     ("TRANSPOSE", within("transpose-rank", "the rank", lambda n: len(n.input.shape), high=8)),
-    ("MEAN", within("mean-batch", "a mean's batch", lambda n: nhwc(n.input)[0], high=1)),
     (
         "MEAN",
+        within("mean-batch", "a mean's batch", lambda n: nhwc(n.input)[0], high=1),
         check("mean-depth", "a mean over depth needs a height, width or depth of 1", _mean_depth),
-    ),
-    (
-        "MEAN",
         within(
             "mean-axis",
             "each axis that a mean reduces",

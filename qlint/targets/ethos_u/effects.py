@@ -6,9 +6,8 @@ from dataclasses import replace
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import LAYERS
 from qlint.targets.ethos_u import reading
-from qlint.targets.ethos_u.reading import RESHAPES, VARIABLES, extents
+from qlint.targets.ethos_u.reading import LAYERS, RESHAPES, VARIABLES, extents
 from qlint.targets.framework.constraints import Reason
 from qlint.targets.framework.target import Effect, Placement
 

@@ -7,19 +7,18 @@ from math import isfinite, prod
 from qlint.ir.dtypes import FLOATS
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import (
+from qlint.ir.ops import LSTM_BIASES, LSTM_CELL_STATE, LSTM_WEIGHTS, SEQUENCE_LSTM
+from qlint.support import wording
+from qlint.targets.ethos_u import common, reading, validation
+from qlint.targets.ethos_u.effects import FUSING, on_npu, stays
+from qlint.targets.ethos_u.reading import (
     COMPARISONS,
     CONVOLUTIONS,
     LAYERS,
-    LSTM_BIASES,
-    LSTM_CELL_STATE,
-    LSTM_WEIGHTS,
-    SEQUENCE_LSTM,
+    UP_TO_16_BIT,
+    WIDE,
+    nhwc,
 )
-from qlint.support import wording
-from qlint.targets.ethos_u import reading, validation
-from qlint.targets.ethos_u.effects import FUSING, on_npu, stays
-from qlint.targets.ethos_u.reading import NARROW, WIDE, nhwc
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     Constraint,
@@ -34,14 +33,15 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
+from qlint.targets.framework.geometry import strides
 from qlint.targets.framework.operands import at, has_parameters
-from qlint.targets.framework.table import Table, names
+from qlint.targets.framework.table import ConstraintTable, names
 from qlint.targets.framework.target import Effect, Placement
 
 _FAILS = "(else the whole compilation fails)"
 
 _CONSTANT_TYPES = frozenset(
-    {*NARROW, *WIDE, *FLOATS, "bool", "uint16", "uint32", "uint64", "complex64", "complex128"}
+    {*UP_TO_16_BIT, *WIDE, *FLOATS, "bool", "uint16", "uint32", "uint64", "complex64", "complex128"}
 )
 # Vela knows these, but crashes on a constant whose elements are not a whole number of bytes.
 _NO_DATA = ("int4", "string", "resource", "variant")
@@ -50,19 +50,13 @@ _TYPE_REQUIREMENT = (
     + wording.listing(_NO_DATA, "or")
 )
 
-_REDUCTIONS = (
-    "MEAN",
-    "SUM",
-    "ARG_MAX",
-    *(f"REDUCE_{n}" for n in ("MAX", "MIN", "PROD", "ANY", "ALL")),
-)
+_REDUCTIONS = "MEAN SUM ARG_MAX REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 _RELUS = ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
 _FOLDED = (*reading.RESHAPES, "QUANTIZE")
-_NARROW_ON_U85 = (
+_NO_WIDE_INPUT_ON_U85 = (
     *LAYERS,
     *reading.POOLS,
-    *("BATCH_MATMUL", "EXP", "LOGISTIC", "PRELU", "SOFTMAX", "SQUARED_DIFFERENCE"),
-    "TANH",
+    *("BATCH_MATMUL", "EXP", "LOGISTIC", "PRELU", "SOFTMAX", "SQUARED_DIFFERENCE", "TANH"),
 )
 _NO_INT64_ON_U85 = (
     *reading.ARITHMETIC,
@@ -79,12 +73,12 @@ def _judge(constraint: Constraint, nodes: Iterable[Node], placement: Placement) 
             placement.reject(node, reason._replace(outcome=Outcome.REFUSED))
 
 
-def _anywhere(table: Table) -> Iterator[Effect]:
+def _anywhere(table: ConstraintTable) -> Iterator[Effect]:
     """Checks that Vela makes before it deletes operators or moves them to the CPU."""
     return _effects(table, "", _well_formed)
 
 
-def _once_accepted(table: Table) -> Iterator[Effect]:
+def _once_accepted(table: ConstraintTable) -> Iterator[Effect]:
     """What Vela's checks let through, and it then cannot compile."""
     return _effects(table, "once accepted, ", on_npu)
 
@@ -93,7 +87,9 @@ def _well_formed(placement: Placement, *opcodes: str) -> Iterable[Node]:
     return filterfalse(placement.malformed.__contains__, placement.graph.select(*opcodes))
 
 
-def _effects(table: Table, when: str, select: Callable[..., Iterable[Node]]) -> Iterator[Effect]:
+def _effects(
+    table: ConstraintTable, when: str, select: Callable[..., Iterable[Node]]
+) -> Iterator[Effect]:
     def effect(opcodes: Collection[str], constraint: Constraint) -> Effect:
         return Effect(
             f"{when}{constraint.describe()} {_FAILS}",
@@ -205,10 +201,6 @@ def _resized_input(node: Node) -> Sequence[Tensor]:
     return (node.input,) if blends or nhwc(node.input) != nhwc(node.output) else ()
 
 
-def _wide_zero_point(tensor: Tensor) -> str | None:
-    return reading.zero_point_outside(tensor, 0, 0) if tensor.dtype in ("int16", "int32") else None
-
-
 def _bool_to_bool(node: Node) -> str | None:
     return "bool to bool" if node.input.dtype == node.output.dtype == "bool" else None
 
@@ -224,7 +216,7 @@ def _wide_fused(node: Node) -> str | None:
 def _gentle_slopes(node: Node, context: Context) -> Faults:
     before, after, alpha = node.input.quantization, node.output.quantization, node.weights
     same = (before.scale, before.zero_point) == (after.scale, after.zero_point)
-    if same or node.input.dtype != "uint8" or alpha.dtype not in NARROW:
+    if same or node.input.dtype != "uint8" or alpha.dtype not in UP_TO_16_BIT:
         return
     least, greatest = context.value_range(alpha) or (0, 0)
     steepest = (greatest - alpha.quantization.zero_point) * (alpha.quantization.scale or 1)
@@ -233,18 +225,12 @@ def _gentle_slopes(node: Node, context: Context) -> Faults:
 
 
 def _excluded(code: str, what: str, dtype: str) -> Constraint:
-    return EachTensor(
-        code,
-        f"{what} must not be {dtype}",
-        operands.data,
-        lambda t: dtype if t.dtype == dtype else None,
-        once=True,
-    )
+    return common.excluded(code, f"{what} must not be {dtype}", operands.data, dtype)
 
 
 _CONSTANT_AXES = constant("constant-axes", "the axes or multiples", reading.parameters)
 
-_ANYWHERE: Table = [
+_ANYWHERE: ConstraintTable = [
     (
         FUSING,
         check(
@@ -256,10 +242,10 @@ _ANYWHERE: Table = [
     (_REDUCTIONS, _CONSTANT_AXES),
     (
         (*CONVOLUTIONS, *reading.POOLS, "L2_POOL_2D"),
-        within("zero-stride", "strides", lambda node: min(reading.strides(node)), low=1),
+        within("zero-stride", "strides", lambda node: min(strides(node)), low=1),
     ),
 ]
-_ACCEPTED: Table = [
+_ACCEPTED: ConstraintTable = [
     ("TILE", _CONSTANT_AXES),
     (
         SEQUENCE_LSTM,
@@ -285,13 +271,13 @@ _ACCEPTED: Table = [
         within("input-depth", "the input's depth", _depth, high=1 << 16),
     ),
 ]
-_NARROW_INPUT = typed("narrow-input", "the input", reading.first_map, NARROW)
-_ACCEPTED_U55: Table = [
+_NO_WIDE_INPUT = typed("narrow-input", "the input", reading.first_map, UP_TO_16_BIT)
+_ACCEPTED_U55: ConstraintTable = [
     (
         SEQUENCE_LSTM,
         constant("lstm-constants", "weights and biases", at(*LSTM_WEIGHTS, *LSTM_BIASES)),
     ),
-    ("FULLY_CONNECTED", _NARROW_INPUT),
+    ("FULLY_CONNECTED", _NO_WIDE_INPUT),
     (
         "ARG_MAX",
         within(
@@ -303,22 +289,25 @@ _ACCEPTED_U55: Table = [
     ),
     (reading.RESIZES, within("resize-batch", "an enlarged batch", _resize_batch, high=1)),
 ]
-_ACCEPTED_U85: Table = [
+_ACCEPTED_U85: ConstraintTable = [
     ("REVERSE_V2", _CONSTANT_AXES),
     ("TRANSPOSE_CONV", constant("transposed-weights", "the weights", operands.weights)),
-    (_NARROW_ON_U85, _NARROW_INPUT),
-    (reading.RESIZES, typed("resize-type", "a resized input", _resized_input, NARROW)),
+    (_NO_WIDE_INPUT_ON_U85, _NO_WIDE_INPUT),
+    (reading.RESIZES, typed("resize-type", "a resized input", _resized_input, UP_TO_16_BIT)),
     ("CAST", check("bool-cast", "a CAST of bool must change the type", _bool_to_bool)),
     (
         "SELECT SELECT_V2",
-        EachTensor(
+        common.zero_points(
             "select-zero-point",
             "above 8 bits, a selection's output must have zero point 0",
             operands.outputs,
-            _wide_zero_point,
+            {"int16": (0, 0), "int32": (0, 0)},
         ),
     ),
-    ("QUANTIZE", typed("quantize-type", "QUANTIZE's input", operands.data, (*NARROW, "bool"))),
+    (
+        "QUANTIZE",
+        typed("quantize-type", "QUANTIZE's input", operands.data, (*UP_TO_16_BIT, "bool")),
+    ),
     (_NO_INT64_ON_U85, _excluded("int64-arithmetic", "values that are computed with", "int64")),
     ("SELECT SELECT_V2", _excluded("select-type", "the selected values", "uint8")),
     (

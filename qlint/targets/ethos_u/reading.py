@@ -1,15 +1,17 @@
 """Tensors and operators as Vela's reader sees them."""
 
 from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import COMPARISONS
+from qlint.targets.framework.geometry import Shape, dilations, overhangs, pool_size, strides
 from qlint.targets.framework.operands import has_parameters
 
-Shape = tuple[int, ...]
-
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+LAYERS = (*CONVOLUTIONS, "FULLY_CONNECTED")
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
 RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -19,7 +21,7 @@ EXTREMES = ("MINIMUM", "MAXIMUM")
 VARIABLES = ("READ_VARIABLE", "ASSIGN_VARIABLE")
 
 EIGHT_BIT = ("int8", "uint8")
-NARROW = (*EIGHT_BIT, "int16")
+UP_TO_16_BIT = (*EIGHT_BIT, "int16")
 WIDE = ("int32", "int64")
 
 # The inputs that are feature maps, rather than weights or parameters. Elsewhere it is the first.
@@ -107,18 +109,8 @@ class Axis(NamedTuple):
     dilation: int
 
 
-def strides(node: Node) -> tuple[int, int]:
-    return node.op.option("stride_h", 1), node.op.option("stride_w", 1)
-
-
 def kernel(node: Node) -> Shape:
-    if node.weights is ABSENT:
-        return node.op.option("filter_height", 1), node.op.option("filter_width", 1)
-    return nhwc(node.weights)[1:3]
-
-
-def dilations(node: Node) -> tuple[int, int]:
-    return node.op.option("dilation_h_factor", 1), node.op.option("dilation_w_factor", 1)
+    return pool_size(node) if node.weights is ABSENT else nhwc(node.weights)[1:3]
 
 
 def window(node: Node) -> Iterable[Axis]:
@@ -128,6 +120,6 @@ def window(node: Node) -> Iterable[Axis]:
 def pads(node: Node) -> bool:
     """Whether any padding is really added. SAME does not always add some."""
     return node.op.option("padding") == "SAME" and any(
-        (axis.extent - 1) % max(axis.stride, 1) < (axis.kernel - 1) * axis.dilation
-        for axis in window(node)
+        overhangs(extent, ceil(extent / max(stride, 1)), size, max(stride, 1), dilation)
+        for extent, size, stride, dilation in window(node)
     )

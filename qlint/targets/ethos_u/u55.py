@@ -4,11 +4,9 @@ from collections.abc import Collection
 from math import inf, prod
 
 from qlint.ir.graph import Node
-from qlint.ir.model import Tensor
-from qlint.ir.ops import LAYERS
 from qlint.support import wording
 from qlint.targets.ethos_u import common, reading
-from qlint.targets.ethos_u.reading import NARROW, POOLS, extents, nhwc, strides
+from qlint.targets.ethos_u.reading import LAYERS, POOLS, UP_TO_16_BIT, extents, nhwc
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     AllOf,
@@ -19,14 +17,14 @@ from qlint.targets.framework.constraints import (
     typed,
     within,
 )
+from qlint.targets.framework.geometry import dilations, strides
 from qlint.targets.framework.operands import indices
-from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.table import ConstraintTable, by_operator
 
 _STRIDE = 3
 _AXIS = 1 << 16
 _UPSCALES = (2, 4, 8)
 _HALF_PIXEL_UPSCALE = 2
-_ZERO_POINTS = {"int32": (0, 0), "uint8": (0, inf)}
 
 _TAKE_INT32 = (
     *reading.ARITHMETIC,
@@ -44,18 +42,9 @@ _INT32_TRANSPOSES: dict[tuple[int, ...], tuple[float, ...]] = {
 
 
 def _forbidden(dtype: str, takers: Collection[str]) -> EachTensor:
-    return EachTensor(
-        f"{dtype}-activations",
-        f"only {wording.listing(sorted(takers), most=len(takers))} may have {dtype} activations",
-        reading.feature_maps,
-        lambda tensor: dtype if tensor.dtype == dtype else None,
-        once=True,
-    )
-
-
-def _zero_point(tensor: Tensor) -> str | None:
-    bounds = _ZERO_POINTS.get(tensor.dtype)
-    return reading.zero_point_outside(tensor, *bounds) if bounds else None
+    only = wording.listing(sorted(takers), most=len(takers))
+    requirement = f"only {only} may have {dtype} activations"
+    return common.excluded(f"{dtype}-activations", requirement, reading.feature_maps, dtype)
 
 
 def _long_stride(node: Node) -> str | None:
@@ -67,7 +56,7 @@ def _long_stride(node: Node) -> str | None:
         return None
     if reading.pads(node):
         return f"{wording.shape(steps)} with padding"
-    return None if reading.dilations(node) == (1, 1) else f"{wording.shape(steps)} with dilation"
+    return None if dilations(node) == (1, 1) else f"{wording.shape(steps)} with dilation"
 
 
 def _transposed_strides(node: Node) -> str | None:
@@ -151,11 +140,11 @@ def _reversed_axes(node: Node) -> str | None:
 
 _NO_INT32 = _forbidden("int32", _TAKE_INT32)
 _NO_INT64 = _forbidden("int64", ("ARG_MAX",))
-_ZERO_POINT = EachTensor(
+_ZERO_POINT = common.zero_points(
     "zero-point",
     "an activation's zero point must be 0 for int32, and not negative for uint8",
     reading.feature_maps,
-    _zero_point,
+    {"int32": (0, 0), "uint8": (0, inf)},
 )
 _MATRIX_PRODUCT = AllOf(
     typed(
@@ -168,7 +157,7 @@ _MATRIX_PRODUCT = AllOf(
     within("matmul-depth", "a matrix product's depth", lambda n: nhwc(n.output)[3], high=_AXIS),
 )
 
-_TABLE: Table = [
+_TABLE: ConstraintTable = [
     *common.weight_sum("weight-sum", common.WEIGHT_SUM, common.INTEGERS),
     (LAYERS, common.bias_limit(40)),
     (
@@ -211,12 +200,9 @@ _TABLE: Table = [
                 _int32_transpose,
             ),
         ),
-    ),
-    (
-        "TRANSPOSE",
         When(
             "the input has 8 or 16 bits",
-            lambda node: node.input.dtype in NARROW,
+            lambda node: node.input.dtype in UP_TO_16_BIT,
             within(
                 "transpose-size",
                 "each axis of a transpose in 3D, or else the product of all axes but any two,",
@@ -238,7 +224,7 @@ _TABLE: Table = [
     ("REVERSE_V2", check("reverse-axis", "no axis may be reversed", _reversed_axes)),
 ]
 
-OPERATORS = by_operator(common.TABLE, _TABLE, only=common.OPERATORS)
+OPERATORS = by_operator(common.TABLE, _TABLE)
 GENERAL = [*common.general(common.INTEGERS), _NO_INT32, _NO_INT64, _ZERO_POINT]
 EXEMPT: dict[Constraint, Collection[str]] = {
     **common.EXEMPT,

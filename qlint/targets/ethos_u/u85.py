@@ -7,15 +7,21 @@ import numpy as np
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import COMPARISONS, LAYERS
 from qlint.support import wording
 from qlint.targets.ethos_u import common, reading
-from qlint.targets.ethos_u.reading import EIGHT_BIT, RESIZES, extents, nhwc
+from qlint.targets.ethos_u.reading import (
+    COMPARISONS,
+    EIGHT_BIT,
+    LAYERS,
+    RESIZES,
+    UP_TO_16_BIT,
+    extents,
+    nhwc,
+)
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     Constraint,
     EachOperator,
-    EachTensor,
     Faults,
     When,
     check,
@@ -24,7 +30,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.table import Table, by_operator
+from qlint.targets.framework.table import ConstraintTable, by_operator
 
 _MORE_OPERATORS = (
     *COMPARISONS,
@@ -34,16 +40,6 @@ _MORE_OPERATORS = (
 )
 _TYPES = (*common.INTEGERS, "bool")
 _SIGNED, _UNSIGNED = INTEGER_RANGE["int8"], INTEGER_RANGE["uint8"]
-
-
-def _input_zero_point(tensor: Tensor) -> str | None:
-    bounds = INTEGER_RANGE[tensor.dtype] if tensor.dtype in EIGHT_BIT else (0, 0)
-    return reading.zero_point_outside(tensor, *bounds) if tensor.dtype in _TYPES else None
-
-
-def _output_zero_point(tensor: Tensor) -> str | None:
-    bounds = _UNSIGNED if tensor.dtype == "uint8" else _SIGNED
-    return reading.zero_point_outside(tensor, *bounds) if tensor.dtype in _TYPES else None
 
 
 def _corners(node: Node) -> bool:
@@ -99,26 +95,30 @@ def _repeated_indices(node: Node, context: Context) -> Faults:
         yield node.operand(0), found
 
 
-_INPUT_ZERO_POINT = EachTensor(
+_INPUT_ZERO_POINT = common.zero_points(
     "input-zero-point",
     "an input's zero point must fit its type if that has 8 bits, and otherwise be 0",
     reading.input_maps,
-    _input_zero_point,
+    dict.fromkeys(_TYPES, (0, 0)) | {"int8": _SIGNED, "uint8": _UNSIGNED},
 )
-_OUTPUT_ZERO_POINT = EachTensor(
+_OUTPUT_ZERO_POINT = common.zero_points(
     "output-zero-point",
     "an output's zero point must be from {} to {}, or from {} to {} for uint8".format(
         *_SIGNED, *_UNSIGNED
     ),
     operands.outputs,
-    _output_zero_point,
+    dict.fromkeys(_TYPES, _SIGNED) | {"uint8": _UNSIGNED},
 )
 
-_TABLE: Table = [
+_TABLE: ConstraintTable = [
+    (_MORE_OPERATORS,),
     *common.weight_sum("weight-sum", common.WEIGHT_SUM, EIGHT_BIT),
     *common.weight_sum("weight-sum-int16", common.WEIGHT_SUM << 8, ("int16",)),
     (LAYERS, common.bias_limit(48)),
-    ("MEAN", typed("mean-type", "the input of MEAN", operands.if_input(_TYPES), reading.NARROW)),
+    (
+        "MEAN",
+        typed("mean-type", "the input of MEAN", operands.if_input(_TYPES), UP_TO_16_BIT),
+    ),
     (
         RESIZES,
         check(
@@ -126,25 +126,16 @@ _TABLE: Table = [
             "align_corners and half_pixel_centers must not both be set",
             lambda node: "both" if _corners(node) and _half_pixel(node) else None,
         ),
-    ),
-    (
-        RESIZES,
         When(
             "pixel centers are half-pixel, or it is nearest-neighbor without aligned corners",
             _half_pixel,
             within("half-pixel-factor", "a half-pixel resize factor", _largest_factor, high=1024),
         ),
-    ),
-    (
-        RESIZES,
         When(
             "neither is so",
             lambda node: not _half_pixel(node),
             within("resize-limit", "a resize factor", _largest_factor, high=2048),
         ),
-    ),
-    (
-        RESIZES,
         check("resize-collapse", "with aligned corners, no side may shrink to 1", _collapsed),
     ),
     (
@@ -159,18 +150,12 @@ _TABLE: Table = [
     (
         "SCATTER_ND",
         constant("scatter-constants", "the indices and the shape", lambda n: n.operands("index")),
-    ),
-    (
-        "SCATTER_ND",
         within("scatter-depth", "the indices' last axis", lambda n: nhwc(n.operand(0))[3], 1, 1),
-    ),
-    (
-        "SCATTER_ND",
         EachOperator("scatter-repeats", "no index may repeat", _repeated_indices),
     ),
 ]
 
-OPERATORS = by_operator(common.TABLE, _TABLE, only=(*common.OPERATORS, *_MORE_OPERATORS))
+OPERATORS = by_operator(common.TABLE, _TABLE)
 GENERAL = [*common.general(_TYPES), _INPUT_ZERO_POINT, _OUTPUT_ZERO_POINT]
 EXEMPT: dict[Constraint, Collection[str]] = {
     **common.EXEMPT,

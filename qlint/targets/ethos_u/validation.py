@@ -1,6 +1,5 @@
 """What Vela demands of a model before it places anything. There is no fallback from these."""
 
-from collections.abc import Callable
 from math import isfinite, prod
 
 import numpy as np
@@ -10,11 +9,12 @@ from qlint.ir.model import Tensor
 from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.ethos_u import reading
-from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, Shape, padded
+from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, padded
 from qlint.targets.framework import operands
-from qlint.targets.framework.constraints import EachOperator, EachTensor, check, one_of, typed
+from qlint.targets.framework.constraints import EachTensor, check, holds, one_of, typed
+from qlint.targets.framework.geometry import Shape, broadcast
 from qlint.targets.framework.operands import at, indices
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 
 _UNARY = ("ABS", "ELU", "EXP", "GELU", "LEAKY_RELU", "RSQRT")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -46,12 +46,6 @@ def _shapes(node: Node) -> str:
 
 def _types(node: Node) -> str:
     return f"{wording.listing(t.dtype for t in node.data)} to {node.output.dtype}"
-
-
-def _rule(
-    code: str, requirement: str, holds: Callable[[Node], bool], found: Callable[[Node], str]
-) -> EachOperator:
-    return check(code, requirement, lambda node: None if holds(node) else found(node))
 
 
 def _scales(node: Node) -> tuple[float, float] | None:
@@ -103,17 +97,16 @@ def _arithmetic_types_fit(node: Node) -> bool:
     return node.operand(1).dtype == dtype and (dtype[:3] != "int" or result[:3] == "int")
 
 
-def _broadcast(first: Shape, second: Shape) -> Shape | None:
-    rank = max(len(first), len(second))
-    pairs = list(zip(padded(first, rank), padded(second, rank), strict=True))
-    return tuple(map(max, pairs)) if all(a == b or 1 in (a, b) for a, b in pairs) else None
+def _broadcast(*shapes: Shape) -> Shape | None:
+    """Vela takes the larger extent, even where that is a 1 beside a 0."""
+    return broadcast(*shapes, merge=max)
 
 
 def _output_is_broadcast(node: Node) -> bool:
     if node.input.shape == node.output.shape:
         return True
     shapes = [padded(tensor.shape) for tensor in node.data]
-    return padded(node.output.shape) in (*shapes, _broadcast(shapes[0], shapes[-1]))
+    return padded(node.output.shape) in (*shapes, _broadcast(*shapes))
 
 
 def _batches_broadcast(node: Node) -> bool:
@@ -171,20 +164,20 @@ def _lstm_layout(node: Node) -> str | None:
     return f"{found[0]} inputs, {found[1]} intermediates, {_shapes(node)}"
 
 
-SCALE_RATIO = _rule(
+SCALE_RATIO = holds(
     "scale-ratio",
     "the input's scale divided by the output's must be finite",
     _ratio_is_finite,
     _scale_change,
 )
-SAME_TYPE = _rule(
+SAME_TYPE = holds(
     "type-change",
     "the output must have the input's type",
     lambda node: node.input.dtype == node.output.dtype,
     _types,
 )
 
-TABLE: Table = [
+TABLE: ConstraintTable = [
     (
         tuple(_OPTIONS),
         check(
@@ -196,7 +189,7 @@ TABLE: Table = [
     ((*reading.POOLS, *_UNARY, *EXTREMES, "GATHER", "HARD_SWISH", SEQUENCE_LSTM), SAME_TYPE),
     (
         ARITHMETIC,
-        _rule(
+        holds(
             "arithmetic-types",
             "both inputs must have one type; the output must be signed if they are, and their "
             "type or int32 if they are unsigned",
@@ -206,7 +199,7 @@ TABLE: Table = [
     ),
     (
         (*ARITHMETIC, *EXTREMES, *_UNARY, "SQUARED_DIFFERENCE"),
-        _rule(
+        holds(
             "elementwise-shapes",
             "the output's shape must be an input's, or their broadcast",
             _output_is_broadcast,
@@ -215,15 +208,12 @@ TABLE: Table = [
     ),
     (
         RESHAPES,
-        _rule("reshape-scale", "a reshape must keep the scale", _keeps_scale, _scale_change),
-    ),
-    (
-        RESHAPES,
-        _rule("reshape-size", "a reshape must keep the element count", _keeps_elements, _shapes),
+        holds("reshape-scale", "a reshape must keep the scale", _keeps_scale, _scale_change),
+        holds("reshape-size", "a reshape must keep the element count", _keeps_elements, _shapes),
     ),
     (
         "CONV_2D",
-        _rule(
+        holds(
             "convolution-groups",
             "the filter's depth must divide the input's, into groups that divide the filters",
             _groups_divide,
@@ -232,7 +222,7 @@ TABLE: Table = [
     ),
     (
         "DEPTHWISE_CONV_2D",
-        _rule(
+        holds(
             "depth-multiplier",
             "the output's depth must be the input's times depth_multiplier",
             _multiplier_fits,
@@ -241,7 +231,7 @@ TABLE: Table = [
     ),
     (
         "FULLY_CONNECTED",
-        _rule(
+        holds(
             "kept-rank",
             "with keep_num_dims, the output must have the input's rank",
             lambda node: (
@@ -253,7 +243,7 @@ TABLE: Table = [
     ),
     (
         "BATCH_MATMUL",
-        _rule(
+        holds(
             "matmul-shapes",
             "all ranks must be at least 2, and the output's batch axes the inputs' broadcast",
             _batches_broadcast,
@@ -262,7 +252,7 @@ TABLE: Table = [
     ),
     (
         "SOFTMAX",
-        _rule(
+        holds(
             "softmax-output",
             "SOFTMAX must keep its input's shape and type, or widen int8 to int16",
             lambda node: (
@@ -271,9 +261,6 @@ TABLE: Table = [
             ),
             lambda node: f"{_types(node)}, {_shapes(node)}",
         ),
-    ),
-    (
-        "SOFTMAX",
         check(
             "softmax-beta",
             "beta must not be negative",
@@ -282,7 +269,7 @@ TABLE: Table = [
     ),
     (
         "CONCATENATION",
-        _rule(
+        holds(
             "concatenation-shapes",
             "the inputs must add up to the output along the axis, and match it elsewhere",
             _parts_fit,
@@ -291,7 +278,7 @@ TABLE: Table = [
     ),
     (
         "SPLIT",
-        _rule(
+        holds(
             "split-axis",
             "the axis must be constant, above -rank and below rank, and divide into the parts",
             _split_is_even,
@@ -304,10 +291,10 @@ TABLE: Table = [
             "split-sizes", "sizes must be constant, with at most one -1", at(1), _inferred_sizes
         ),
     ),
-    ("PAD", one_of("pad-inputs", "PAD's input count", lambda node: len(node.op.inputs), (2,))),
     (
         "PAD",
-        _rule(
+        one_of("pad-inputs", "PAD's input count", lambda node: len(node.op.inputs), (2,)),
+        holds(
             "pad-shape",
             "a static output must be the input plus constant paddings",
             _padding_fits,
@@ -324,9 +311,9 @@ TABLE: Table = [
         ),
     ),
     ("ARG_MAX", typed("arg-max-type", "the output of ARG_MAX", operands.outputs, WIDE)),
-    (SEQUENCE_LSTM, typed("lstm-type", "an LSTM's input", reading.first_map, ("int8", "int16"))),
     (
         SEQUENCE_LSTM,
+        typed("lstm-type", "an LSTM's input", reading.first_map, ("int8", "int16")),
         check(
             "lstm-layout",
             "an LSTM must have 24 inputs, 5 intermediates, and an input and output of rank 3",
@@ -334,10 +321,10 @@ TABLE: Table = [
         ),
     ),
     ("GATHER", typed("gather-indices", "GATHER's indices", at(1), ("int16", *WIDE))),
-    ("TRANSPOSE", typed("permutation-type", "a permutation", at(1), ("int32", "uint32"))),
     (
         "TRANSPOSE",
-        _rule(
+        typed("permutation-type", "a permutation", at(1), ("int32", "uint32")),
+        holds(
             "permutation-size",
             "a permutation must have an entry for each axis",
             lambda node: _shape(node.operand(1))[-1] == len(_shape(node.input)),

@@ -3,7 +3,8 @@
 Each one also describes itself from the numbers it checks, which is how a target's page is made.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ from qlint.ir.ops import LSTM_EXTRAS
 from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.context import Context
+from qlint.targets.framework.geometry import Shape
 from qlint.targets.framework.operands import Tensors
 
 
@@ -45,70 +47,51 @@ class Constraint(Protocol):
     def describe(self) -> str: ...
 
 
-class _Coded:
-    def __init__(self, code: str, requirement: str, outcome: Outcome | None) -> None:
-        self.code = code
-        self.requirement = requirement
-        self.outcome = outcome
-
-    def _reason(self, found: str, tensor: Tensor) -> Reason:
-        return Reason(self.code, self.requirement, found, tensor, self.outcome)
-
-    def describe(self) -> str:
-        consequence = f" (else it {self.outcome})" if self.outcome else ""
-        return f"`{self.code}`: {self.requirement}{consequence}"
+def _description(code: str, requirement: str, outcome: Outcome | None) -> str:
+    return f"`{code}`: {requirement}" + (f" (else it {outcome})" if outcome else "")
 
 
-class EachOperator(_Coded):
+@dataclass(eq=False, repr=False)
+class EachOperator:
     """`faults` sees the whole operator, and the model around it. It may blame `ABSENT`."""
 
-    def __init__(
-        self,
-        code: str,
-        requirement: str,
-        faults: Callable[[Node, Context], Faults],
-        outcome: Outcome | None = None,
-    ) -> None:
-        super().__init__(code, requirement, outcome)
-        self.faults = faults
+    code: str
+    requirement: str
+    faults: Callable[[Node, Context], Faults]
+    outcome: Outcome | None = None
 
     def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
         reasons = []
         for tensor, found in self.faults(node, context):
-            reasons.append(self._reason(found, tensor))
+            reasons.append(Reason(self.code, self.requirement, found, tensor, self.outcome))
         return reasons
 
+    def describe(self) -> str:
+        return _description(self.code, self.requirement, self.outcome)
 
-class EachTensor(_Coded):
-    """`fault` sees one tensor, and returns what it found, or None if the requirement holds.
 
-    Absent tensors are passed over. `once` gives only the first at fault, for faults that pass from
-    inputs to outputs.
-    """
+@dataclass(eq=False, repr=False)
+class EachTensor:
+    """`fault` sees one tensor, and returns what it found, or None if the requirement holds."""
 
-    def __init__(
-        self,
-        code: str,
-        requirement: str,
-        tensors: Tensors,
-        fault: Callable[[Tensor], str | None],
-        outcome: Outcome | None = None,
-        *,
-        once: bool = False,
-    ) -> None:
-        super().__init__(code, requirement, outcome)
-        self.tensors = tensors
-        self.fault = fault
-        self.once = once
+    code: str
+    requirement: str
+    tensors: Tensors  # absent ones are passed over
+    fault: Callable[[Tensor], str | None]
+    outcome: Outcome | None = None
+    once: bool = False  # only the first at fault, for faults that pass from inputs to outputs
 
     def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
         reasons = []
         for tensor in self.tensors(node):
             if tensor is not ABSENT and (found := self.fault(tensor)) is not None:
-                reasons.append(self._reason(found, tensor))
+                reasons.append(Reason(self.code, self.requirement, found, tensor, self.outcome))
                 if self.once:
                     break
         return reasons
+
+    def describe(self) -> str:
+        return _description(self.code, self.requirement, self.outcome)
 
 
 def check(
@@ -121,6 +104,12 @@ def check(
         return () if found is None else [(ABSENT, found)]
 
     return EachOperator(code, requirement, faults, outcome)
+
+
+def holds(
+    code: str, requirement: str, test: Callable[[Node], bool], found: Callable[[Node], str]
+) -> EachOperator:
+    return check(code, requirement, lambda node: None if test(node) else found(node))
 
 
 def within(
@@ -157,7 +146,7 @@ def one_of(
         value = measure(node)
         return None if value in allowed else str(value)
 
-    return check(code, f"{what} must be {_choices(allowed)}", fault, outcome)
+    return check(code, f"{what} must be {choices(allowed)}", fault, outcome)
 
 
 def typed(
@@ -172,9 +161,30 @@ def typed(
     def fault(tensor: Tensor) -> str | None:
         return None if tensor.dtype in dtypes else tensor.dtype
 
-    return EachTensor(
-        code, f"{what} must be {_choices(dtypes)}", tensors, fault, outcome, once=once
-    )
+    operands.known_types(dtypes)
+    return EachTensor(code, f"{what} must be {choices(dtypes)}", tensors, fault, outcome, once)
+
+
+def shaped(
+    code: str, requirement: str, tensors: Tensors, fits: Callable[[Shape], bool]
+) -> EachTensor:
+    def fault(tensor: Tensor) -> str | None:
+        return None if fits(tensor.shape) else wording.shape(tensor.shape)
+
+    return EachTensor(code, requirement, tensors, fault)
+
+
+def ranked(
+    code: str,
+    requirement: str,
+    tensors: Tensors,
+    ranks: Container[int],
+    outcome: Outcome | None = None,
+) -> EachTensor:
+    def fault(tensor: Tensor) -> str | None:
+        return None if len(tensor.shape) in ranks else f"rank {len(tensor.shape)}"
+
+    return EachTensor(code, requirement, tensors, fault, outcome)
 
 
 def constant(code: str, what: str, tensors: Tensors) -> EachTensor:
@@ -182,11 +192,21 @@ def constant(code: str, what: str, tensors: Tensors) -> EachTensor:
 
 
 def plain_lstm(gates: Sequence[int]) -> EachOperator:
+    def departures(node: Node) -> str | None:
+        found = [
+            extra
+            for extra, positions in LSTM_EXTRAS.items()
+            if any(node.operand(position) is not ABSENT for position in positions)
+        ]
+        if ABSENT in map(node.operand, gates):
+            found.append("a gate left out")
+        return wording.listing(found) or None
+
     requirement = f"an LSTM must have all four gates, without {wording.listing(LSTM_EXTRAS, 'or')}"
-    return check("lstm-variant", requirement, lambda node: operands.lstm_departures(node, gates))
+    return check("lstm-variant", requirement, departures)
 
 
-def _choices(allowed: Collection[object]) -> str:
+def choices(allowed: Collection[object]) -> str:
     words = [str(choice) for choice in allowed]
     ordered = sorted(words) if isinstance(allowed, (set, frozenset)) else words
     return wording.listing(ordered, "or", most=len(words))

@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from qlint.ir.dtypes import KNOWN
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import LSTM_EXTRAS
 from qlint.support import wording
 
 Tensors = Callable[[Node], Sequence[Tensor]]
 
 _MOST_INDICES = 256  # far more than any rank needs
+
+
+def known_types(dtypes: Collection[str]) -> Collection[str]:
+    """Stops a misspelt type as the target loads, since it would never match."""
+    if unknown := set(dtypes) - KNOWN:
+        raise ValueError(f"no such type: {wording.listing(sorted(unknown))}")
+    return dtypes
 
 
 def first_input(node: Node) -> Sequence[Tensor]:
@@ -47,6 +54,7 @@ def at(*positions: int) -> Tensors:
 
 def if_input(dtypes: Collection[str], tensors: Tensors = first_input) -> Tensors:
     """Picks nothing for another input type, which usually has a reason of its own."""
+    known_types(dtypes)
     return lambda node: tensors(node) if node.input.dtype in dtypes else ()
 
 
@@ -72,15 +80,3 @@ def known_indices(tensor: Tensor) -> list[int] | None:
 def indices(tensor: Tensor) -> list[int]:
     """For a limit that unknown values cannot break."""
     return known_indices(tensor) or []
-
-
-def lstm_departures(node: Node, gates: Sequence[int]) -> str | None:
-    """How an LSTM differs from a plain one, which has all the operands in `gates`."""
-    found = [
-        extra
-        for extra, positions in LSTM_EXTRAS.items()
-        if any(node.operand(position) is not ABSENT for position in positions)
-    ]
-    if ABSENT in map(node.operand, gates):
-        found.append("a gate left out")
-    return wording.listing(found) or None

@@ -6,20 +6,19 @@ from qlint.targets.framework.constraints import Constraint
 
 Opcodes = str | Collection[str]  # a string holds names separated by spaces
 
-# Each row gives some operators, and constraints that they all have. Rows add up.
-Table = Sequence[tuple[Opcodes, *tuple[Constraint, ...]]]
+# Each row gives some operators, and constraints that they all have. Rows add up, and one
+# without constraints only says that its operators are supported.
+ConstraintTable = Sequence[tuple[Opcodes, *tuple[Constraint, ...]]]
 
 
 def names(opcodes: Opcodes) -> Collection[str]:
     return opcodes.split() if isinstance(opcodes, str) else opcodes
 
 
-def by_operator(*tables: Table, only: Collection[str] = ()) -> dict[str, list[Constraint]]:
-    """`only` lists the supported operators, where these are not simply the ones in the rows."""
-    operators: dict[str, list[Constraint]] = {opcode: [] for opcode in only}
+def by_operator(*tables: ConstraintTable) -> dict[str, list[Constraint]]:
+    operators: dict[str, list[Constraint]] = {}
     for table in tables:
         for opcodes, *constraints in table:
             for opcode in names(opcodes):
-                if not only or opcode in only:
-                    operators.setdefault(opcode, []).extend(constraints)
+                operators.setdefault(opcode, []).extend(constraints)
     return operators

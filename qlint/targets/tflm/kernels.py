@@ -6,7 +6,6 @@ from qlint.ir.dtypes import NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import (
-    COMPARISONS,
     LSTM_BIASES,
     LSTM_CELL_STATE,
     LSTM_OUTPUT_STATE,
@@ -15,12 +14,12 @@ from qlint.ir.ops import (
 )
 from qlint.support import wording
 from qlint.targets.framework import operands
-from qlint.targets.framework.constraints import EachOperator, Outcome, Reason, check
+from qlint.targets.framework.constraints import EachOperator, Outcome, Reason, check, choices
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, at
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm import reading
-from qlint.targets.tflm.reading import for_input
+from qlint.targets.tflm.reading import COMPARISONS, for_input
 
 # The usual causes have their own codes, so that each is one finding whatever the operators.
 REQUIREMENTS = {
@@ -38,10 +37,8 @@ class Takes:
         self.what = what
         self.tensors = tensors
         self.combinations = combinations.split()
-
-    @property
-    def choices(self) -> str:
-        return wording.listing(self.combinations, "or", most=len(self.combinations))
+        self.choices = choices(self.combinations)
+        operands.known_types(combinations.replace("/", " ").split())
 
     def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
         tensors = self.tensors(node)
@@ -137,7 +134,7 @@ _LSTM_TYPES = (
     _alike("biases", at(*LSTM_BIASES)),
 )
 
-TABLE: Table = (
+TABLE: ConstraintTable = (
     # Layers
     ("CONV_2D FULLY_CONNECTED", _layer(f"{_LAYER_TYPES} int8/int4"), _ENDS_ALIKE),
     ("CONV_2D", for_input("int16", _index("bias", 2, _SIZES))),

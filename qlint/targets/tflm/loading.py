@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from qlint.ir.dtypes import KNOWN
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import CALLEES, LAYERS, SEQUENCE_LSTM
+from qlint.ir.ops import CALLEES, SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
     EachOperator,
@@ -18,10 +18,10 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import at
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.framework.target import Effect, Placement
 from qlint.targets.tflm import kernels
-from qlint.targets.tflm.reading import stored_bits
+from qlint.targets.tflm.reading import LAYERS, stored_bits
 
 _UNSIZED_TYPES = ("string", "variant", "int2", "uint4")
 _DETECTION = "TFLite_Detection_PostProcess"
@@ -176,7 +176,7 @@ def _dynamic_inputs(placement: Placement) -> None:
         placement.remarks.append("inputs cannot be resized, so each dynamic extent stays as stored")
 
 
-TABLE: Table = (
+TABLE: ConstraintTable = (
     (
         _CALLS,
         EachOperator(

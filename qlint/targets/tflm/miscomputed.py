@@ -1,7 +1,5 @@
 """What LiteRT computes rightly, and TFLite Micro runs to wrong numbers without a word."""
 
-from collections.abc import Callable
-
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.ir.ops import FIXED_OUTPUTS, SEQUENCE_LSTM
@@ -18,7 +16,7 @@ from qlint.targets.framework.constraints import (
     typed,
 )
 from qlint.targets.framework.operands import Tensors, indices
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.kernels import is_hybrid
 from qlint.targets.tflm.reading import for_input, parameters_of
 
@@ -63,8 +61,8 @@ def _per_tensor(code: str, what: str, tensors: Tensors) -> EachTensor:
     return EachTensor(code, requirement, tensors, _varying, _WRONG)
 
 
-def _only(code: str, what: str, measure: Callable[[Node], str], value: str) -> EachOperator:
-    return one_of(code, what, measure, [value], _WRONG)
+def _activation(code: str, whose: str, only: str) -> EachOperator:
+    return one_of(code, f"{whose}'s activation", lambda node: node.activation, [only], _WRONG)
 
 
 _SPARSE = EachTensor(
@@ -113,7 +111,7 @@ _INT16_GREATER = typed(
     _WRONG,
 )
 
-TABLE: Table = (
+TABLE: ConstraintTable = (
     ("DEQUANTIZE", _per_tensor("per-channel-dequantize", "DEQUANTIZE's input", operands.data)),
     (
         "EMBEDDING_LOOKUP",
@@ -130,19 +128,10 @@ TABLE: Table = (
     ("SPACE_TO_BATCH_ND", for_input("int8", _BATCH_PADDING)),
     ("TRANSPOSE_CONV", for_input("int16", _WIDE_BIAS)),
     ("GREATER", for_input("int16", _INT16_GREATER)),
-    (
-        "ADD",
-        for_input(
-            "int32",
-            _only("int32-activation", "an int32 ADD's activation", lambda n: n.activation, "NONE"),
-        ),
-    ),
+    ("ADD", for_input("int32", _activation("int32-activation", "an int32 ADD", "NONE"))),
     (
         SEQUENCE_LSTM,
         When("a float input meets integer weights", is_hybrid, _HYBRID_LSTM),
-        for_input(
-            "float32",
-            _only("lstm-activation", "an LSTM's activation", lambda n: n.activation, "TANH"),
-        ),
+        for_input("float32", _activation("lstm-activation", "an LSTM", "TANH")),
     ),
 )

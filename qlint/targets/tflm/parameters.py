@@ -10,10 +10,7 @@ from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import (
-    COMPARISONS,
-    CONVOLUTIONS,
     FIXED_OUTPUTS,
-    LAYERS,
     SEQUENCE_LSTM,
     SVDF_BIAS,
     SVDF_STATE,
@@ -35,9 +32,9 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, at, has_parameters
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm import reading
-from qlint.targets.tflm.reading import for_input, parameters_of
+from qlint.targets.tflm.reading import COMPARISONS, CONVOLUTIONS, LAYERS, for_input, parameters_of
 
 _BIAS_TOLERANCE = 0.02  # in output steps
 _SVDF_BIAS_TOLERANCE = 1e-5
@@ -322,7 +319,7 @@ def _per_tensor(node: Node) -> bool:
     return node.input.dtype in _HEADROOM_BITS and not _several_scales(node.weights)
 
 
-TABLE: Table = (
+TABLE: ConstraintTable = (
     # Layers
     (CONVOLUTIONS, for_input(_INTEGER, _needed(lambda node: (node.input, node.weights)))),
     (LAYERS, for_input(_INTEGER, _SCALE_COUNT), _CLAMP),

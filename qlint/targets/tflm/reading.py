@@ -4,7 +4,11 @@ from qlint.ir.dtypes import BITS
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.targets.framework.constraints import Constraint, When
-from qlint.targets.framework.operands import has_parameters
+from qlint.targets.framework.operands import has_parameters, known_types
+
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+LAYERS = (*CONVOLUTIONS, "FULLY_CONNECTED")
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 
 
 def subject(node: Node) -> Tensor:
@@ -19,7 +23,7 @@ def activations(node: Node) -> tuple[Tensor, ...]:
 
 def for_input(dtypes: str, then: Constraint) -> When:
     """`dtypes` reads like "int8 or int16"."""
-    names = dtypes.split(" or ")
+    names = known_types(dtypes.split(" or "))
     return When(f"the input is {dtypes}", lambda node: node.input.dtype in names, then)
 
 

@@ -5,15 +5,15 @@ shape must be constant, and a stored shape must already be right.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from math import prod
+from sys import maxsize
 
 import numpy as np
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import (
-    CONVOLUTIONS,
     LSTM_BIASES,
     LSTM_CELL_STATE,
     LSTM_OUTPUT_STATE,
@@ -33,15 +33,15 @@ from qlint.targets.framework.constraints import (
     When,
     check,
     plain_lstm,
+    ranked,
     within,
 )
 from qlint.targets.framework.context import Context
+from qlint.targets.framework.geometry import Shape, broadcast
 from qlint.targets.framework.operands import Tensors, at, indices, known_indices
-from qlint.targets.framework.table import Table
+from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm import reading
-from qlint.targets.tflm.reading import for_input, stored_bits
-
-Shape = tuple[int, ...]
+from qlint.targets.tflm.reading import CONVOLUTIONS, for_input, stored_bits
 
 _OLD_SCALAR = (0,)  # how early converters wrote the shape of a scalar
 
@@ -74,14 +74,8 @@ def _rank(low: int, high: int | None, tensors: Tensors = operands.first_input) -
         bounds = f"at least {low}" if high is None else f"at most {high}"
     else:
         bounds = str(low) if low == high else f"{low} to {high}"
-
-    def fault(tensor: Tensor) -> str | None:
-        rank = len(tensor.shape)
-        return None if low <= rank and (high is None or rank <= high) else f"rank {rank}"
-
-    return EachTensor(
-        f"rank-{bounds.replace(' ', '-')}", f"the rank must be {bounds}", tensors, fault
-    )
+    ranks = range(low, maxsize if high is None else high + 1)
+    return ranked(f"rank-{bounds.replace(' ', '-')}", f"the rank must be {bounds}", tensors, ranks)
 
 
 def _settled(node: Node) -> bool:
@@ -117,18 +111,8 @@ def _fitting(fits: Callable[[Node], bool]) -> EachOperator:
     return check("operand-shapes", "the operands' stored shapes must fit together", fault)
 
 
-def _broadcast(*shapes: Shape) -> Shape | None:
-    merged = []
-    for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
-        stretched = set(extents) - {1}
-        if len(stretched) > 1:
-            return None
-        merged.append(max(stretched, default=1))
-    return tuple(reversed(merged))
-
-
 def _elementwise(node: Node) -> Shape | None:
-    return _broadcast(*(tensor.shape for tensor in node.op.inputs))
+    return broadcast(*(tensor.shape for tensor in node.op.inputs))
 
 
 def _unbroadcast(node: Node) -> Shape | None:
@@ -216,7 +200,7 @@ def _multipliable(node: Node) -> bool:
         return True
     rows, inner = left[-2:][:: -1 if node.op.option("adj_x") else 1]
     depth, columns = right[-2:][:: -1 if node.op.option("adj_y") else 1]
-    batch, stored = _broadcast(left[:-2], right[:-2]), node.output.shape
+    batch, stored = broadcast(left[:-2], right[:-2]), node.output.shape
     if batch is None or inner != depth:
         return False
     return len(batch) + 2 <= len(stored) and prod(batch) * rows * columns == prod(stored)
@@ -342,11 +326,11 @@ def _input_count(node: Node) -> int:
     return len(node.op.inputs)
 
 
-_IMAGES = EachTensor(
+_IMAGES = ranked(
     "image-rank",
     "the input and output must have rank 4, which the kernel takes for granted",
     operands.input_and_output,
-    lambda tensor: None if len(tensor.shape) == 4 else f"rank {len(tensor.shape)}",
+    [4],
     Outcome.WRONG,
 )
 _KEEPS_SHAPE = _stores(lambda node: node.input.shape)
@@ -356,7 +340,7 @@ NO_EMPTY_OUTPUT = EachOperator(
     "empty-output", "an output's stored extents must all be positive", _empty_outputs
 )
 
-TABLE: Table = (
+TABLE: ConstraintTable = (
     # Operands that must be constant
     ("FILL SPLIT", _constant(0)),
     ("BROADCAST_TO EXPAND_DIMS PAD PADV2 TRANSPOSE", _constant(1)),
@@ -399,7 +383,7 @@ TABLE: Table = (
     (
         "BROADCAST_TO",
         _stores(_axes_in(1)),
-        _fitting(lambda node: _broadcast(node.input.shape, node.output.shape) == node.output.shape),
+        _fitting(lambda node: broadcast(node.input.shape, node.output.shape) == node.output.shape),
     ),
     ("ADD SUB MUL DIV", _stores(_unbroadcast, only_size=True)),
     (
