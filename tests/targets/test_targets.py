@@ -222,3 +222,13 @@ def test_the_json_of_a_target():
     assert [(r["subgraph"], r["operator"], r["opcode"]) for r in target["rejected"]] == [
         (0, 1, "DEQUANTIZE")
     ]
+
+
+def test_a_run_without_a_target_loads_none():
+    script = (
+        "import sys, qlint, fixtures.net;"
+        "qlint.lint(fixtures.net.Net().conv('conv').bytes(), config=False, layers=True);"
+        "print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert [name for name in modules if name.startswith("qlint.targets.")] == []
