@@ -1,33 +1,33 @@
-"""Gets the bytes of a file, a pipe or a model's external weights."""
+"""Opens a file, a pipe or a model's external weights."""
 
-import mmap
 import os
 import stat
-from collections.abc import Iterator
 
 from qlint.ir.model import ExternalFault
 from qlint.reader import limits
+from qlint.reader.data import Data, Extent, open_file, reason, version_of
 from qlint.support import wording
 from qlint.support.errors import ModelError
 from qlint.support.textfiles import is_stream
 
-# Smaller files are copied: it costs little, and a copy cannot shrink under the reader.
-MAPPED_FROM_BYTES = 16 << 20
 STDIN = "-"
-RESIDENT_BYTES = 32 << 20  # of a mapped file, while it is scanned
+
+_PIPE_PIECE_BYTES = 1 << 16
 
 
-def load(path: str) -> memoryview:
+def load(path: str) -> Data:
+    """A pipe is read now, and a file when its bytes are needed."""
     try:
-        with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+        source = 0 if path == STDIN else path
+        with open_file(source) as file:
             status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and status.st_size >= MAPPED_FROM_BYTES:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            parts, size = [], 0  # a pipe comes in many, and joining a file's one copies nothing
-            while part := file.read(max(status.st_size, 1 << 16)):
-                limits.require_in_memory(size := size + len(part), "the stream")
-                parts.append(part)
-            return memoryview(b"".join(parts))
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                return Extent(source, version_of(status), range(file.tell(), status.st_size))
+            data = bytearray()
+            while part := file.read(_PIPE_PIECE_BYTES):
+                data += part
+                limits.require_in_memory(len(data), "the stream")
+            return memoryview(data).toreadonly()
     except (OSError, ValueError) as error:
         raise ModelError(_why_unreadable(path, error)) from error
 
@@ -35,11 +35,10 @@ def load(path: str) -> memoryview:
 def _why_unreadable(path: str, error: Exception) -> str:
     if isinstance(error, FileNotFoundError) and os.path.islink(path):
         return f"the file is a link to {wording.printable(os.readlink(path))}, which does not exist"
-    reason = getattr(error, "strerror", None) or str(error)
-    return f"the {'folder' if os.path.isdir(path) else 'file'} cannot be read: {reason.lower()}"
+    return f"the {'folder' if os.path.isdir(path) else 'file'} cannot be read: {reason(error)}"
 
 
-def load_beside(model_path: str, name: str) -> memoryview | ExternalFault:
+def load_beside(model_path: str, name: str) -> Data | ExternalFault:
     """Load a file that a model names. The name is untrusted, so only from the model's folder."""
     if model_path == STDIN or is_stream(model_path) or not os.path.isfile(model_path):
         return "unreachable"
@@ -52,17 +51,3 @@ def load_beside(model_path: str, name: str) -> memoryview | ExternalFault:
         return "missing"
     except (ModelError, OSError, ValueError):
         return "unreachable"
-
-
-def release(data: memoryview) -> None:
-    """Hand back the pages read so far, or scanning a large file would keep all of it."""
-    if isinstance(data.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        data.obj.madvise(mmap.MADV_DONTNEED)
-
-
-def pieces(data: memoryview, size: int = 1 << 20) -> Iterator[memoryview]:
-    """Go through data of any length in bounded memory. `size` is a power of two."""
-    for start in range(0, len(data), size):
-        if start and start % RESIDENT_BYTES == 0:
-            release(data)
-        yield data[start : start + size]

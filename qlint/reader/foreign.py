@@ -2,7 +2,11 @@
 
 import re
 
-_START_BYTES = 512
+from qlint.reader import suffixes
+from qlint.reader.data import Data
+
+START_BYTES = 512
+_PLAIN_TEXT = rb"[^\0-\x08\x0e-\x1f]+"
 _CONVERT = "convert it to .tflite first"
 _UNPACK = "decompress it first"
 
@@ -43,19 +47,28 @@ _KINDS = (
 )
 
 
-def is_pointer(data: bytes | memoryview) -> bool:
-    return any(re.match(pattern, data[:_START_BYTES]) for pattern, _, _ in _POINTERS)
+def is_pointer(data: bytes | Data) -> bool:
+    start = bytes(data[:START_BYTES])
+    return any(re.match(pattern, start) for pattern, _, _ in _POINTERS)
 
 
-def recognise(data: bytes | memoryview) -> str | None:
+def recognise(data: bytes | Data) -> str | None:
     """The sentence for a file of a known kind."""
+    start = bytes(data[:START_BYTES])
     for pattern, kind, advice in _KINDS:
-        if re.match(pattern, data[:_START_BYTES]):
+        if re.match(pattern, start):
             return f"the file is {kind}, not a TFLite or Circle model; {advice}"
     return None
 
 
-def describe(data: bytes | memoryview) -> str:
+def should_be_model(name: str, start: bytes) -> bool:
+    """Whether it is a fault that a file with this name and these first bytes is no model."""
+    if suffixes.among(name, suffixes.LIKELY):
+        return not re.fullmatch(_PLAIN_TEXT, start) or bool(recognise(start))
+    return suffixes.among(name, suffixes.MODELS)
+
+
+def describe(data: bytes | Data) -> str:
     if not data:
         return "the file is empty; copy, download or convert it again"
     if sentence := recognise(data):

@@ -10,12 +10,35 @@ OPERANDS = 8_000_000  # the inputs of all operators together; likewise outputs
 EXTERNAL_FILES = 10_000
 RANK = 32
 NAME_BYTES = 1 << 16
-EXPANDED_BYTES = 1 << 30  # what is held in memory: a pipe, a C array, a compressed member
+EXPANDED_BYTES = 1 << 30  # what is held in memory: a pipe, a C source, a compressed member
 
 MEMBERS = 2_000  # models in one file
 NESTING = 4  # bundles inside one another
-DIRECTORY_BYTES = 16 << 20  # the lists of members of a zip archive and of those inside it
-EXPANSION = 8  # all compressed members may expand to this times the file, plus EXPANDED_BYTES
+DIRECTORY_BYTES = 16 << 20  # a zip archive's list of members
+
+# Tables may share vectors, tensors may share data, and archives may be compressed, so a small file
+# can describe endless work. It is paid for out of a budget that grows with the file.
+WORK_PER_BYTE = 32
+WORK_BASE = 16 << 20
+
+
+class Budget:
+    """The work that one file may cause. The unit is the reading of one byte of weights."""
+
+    def __init__(self, size: int, base: int = WORK_BASE) -> None:
+        self._left = base
+        self.add_file(size)
+
+    def add_file(self, size: int) -> None:
+        self._left += WORK_PER_BYTE * size
+
+    def spend(self, cost: int, what: str) -> None:
+        if cost > self._left:
+            raise ModelError(
+                f"the file is damaged or too repetitive: its {what} describe far more data than "
+                "the file holds"
+            )
+        self._left -= cost
 
 
 def require(count: int, limit: int, what: str, subject: str = "model") -> None:

@@ -2,8 +2,12 @@
 
 # It is a fault if one of these holds no model.
 MODELS = (".tflite", ".circle", ".task", ".litertlm")
+# Likewise, unless it is plain text or an archive: `Dockerfile.lite` is no broken model.
+LIKELY = (".lite", ".tfl")
+# Most are something else, so only the first bytes of one can show that it is a model.
+BINARY = (".bin",)
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".ino")
-SEARCHED = (*MODELS, *SOURCES, ".zip")
+SEARCHED = (*MODELS, *LIKELY, *BINARY, *SOURCES, ".zip")
 
 
 def among(name: str, suffixes: tuple[str, ...]) -> bool:

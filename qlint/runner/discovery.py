@@ -5,6 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from qlint.reader import suffixes
+from qlint.reader.files import load
+from qlint.reader.model.schemas import schema_of
+from qlint.support.errors import ModelError
 
 _SKIPPED_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
 _ENVIRONMENT_MARKS = frozenset({"conda-meta", "pyvenv.cfg"})
@@ -65,5 +68,10 @@ def _may_hold_model(entry: os.DirEntry[str]) -> bool:
     if not suffixes.among(entry.name, suffixes.SEARCHED) or suffixes.is_side_file(entry.name):
         return False
     if entry.is_symlink() and not os.path.exists(entry):
-        return suffixes.among(entry.name, suffixes.MODELS)
-    return entry.is_file()
+        return suffixes.among(entry.name, (*suffixes.MODELS, *suffixes.LIKELY))
+    if not entry.is_file():
+        return False
+    try:
+        return not suffixes.among(entry.name, suffixes.BINARY) or bool(schema_of(load(entry.path)))
+    except ModelError:
+        return True

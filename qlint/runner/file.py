@@ -9,6 +9,7 @@ from qlint.config.settings import Settings
 from qlint.ir.model import ExternalFault
 from qlint.reader.containers.member import Member, NoModelError
 from qlint.reader.containers.search import members
+from qlint.reader.data import Data
 from qlint.reader.files import load, load_beside
 from qlint.reader.model.decode import read_model
 from qlint.report.findings import ModelReport
@@ -61,7 +62,7 @@ def _check(
 
         hider = Hider(job.hiding, known_as, report)
 
-    def open_weights(name: str) -> memoryview | ExternalFault:
+    def open_weights(name: str) -> Data | ExternalFault:
         report.weight_files.append(os.path.join(os.path.dirname(file.path), name))
         return load_beside(file.path, name) if member.is_file else "unreachable"
 

@@ -48,12 +48,17 @@ def pre_commit(*arguments, app, code):
 
 def test_try_repo(hooks, app):
     write(app / "my models/POINTER.TFLITE", LFS_POINTER)
+    for name in ("a.lite", "b.TFL", "c.bin"):
+        write(app / name, healthy())
+    write(app / "firmware.bin", "no model")
+    write(app / "Dockerfile.lite", "FROM scratch")
     verdicts, log = pre_commit("try-repo", hooks, "--all-files", "--verbose", app=app, code=1)
     assert verdicts == ["Failed", "Passed"]
     assert re.search(r"POINTER\.TFLITE: .*Git LFS pointer", log)
     assert "my models/good.tflite" in log
     assert "src/model.cc" in log
-    assert "main.c" not in log
+    assert [name for name in ("a.lite", "b.TFL", "c.bin") if name not in log] == []
+    assert [name for name in ("main.c", "firmware", "Dockerfile") if name in log] == []
 
 
 def test_the_documented_configuration(hooks, app):
@@ -78,4 +83,4 @@ def test_the_hooks_take_the_suffixes_that_qlint_knows():
         tuple(suffix for suffix in suffixes.SEARCHED if re.search(hook["files"], f"a/b{suffix}"))
         for hook in manifest
     ]
-    assert taken == [suffixes.MODELS, suffixes.SOURCES]
+    assert taken == [(*suffixes.MODELS, *suffixes.LIKELY, *suffixes.BINARY), suffixes.SOURCES]

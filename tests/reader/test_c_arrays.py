@@ -53,6 +53,8 @@ SPELLINGS = {
     "suffixed": braced(c_values(DATA, "0x{:x}U".format)),
     "cast": braced(c_values(DATA, "(unsigned char) 0x{:x}".format)),
     "characters": braced(c_values(DATA, character)),
+    "hex characters": braced(c_values(DATA, "'\\x{:02x}'".format)),
+    "octal characters": braced(c_values(DATA, "'\\{:03o}'".format)),
     "closing comma": braced(f"{VALUES},\n"),
     "crlf": c_array(DATA, "m").replace("\n", "\r\n"),
     "bom": "\ufeff" + braced(VALUES),
@@ -65,6 +67,56 @@ SPELLINGS = {
     "text string": "const char *m =" + c_strings(DATA, in_string).replace("\n", " // \n") + ";",
     "one string": f"const std::string m({c_strings(DATA, row=999)}, 272);",
 }
+
+
+def words(code, spell):
+    return ", ".join(spell(word) for (word,) in struct.iter_unpack(f"<{code}", DATA))
+
+
+UNREADABLE = {
+    "ifndef": braced(f"\n#ifndef SMALL\n{VALUES}\n#endif\n"),
+    "if": braced(VALUES.replace("0x54", "\n#if VERSION > 2 /* 3 */\n0x54", 1) + "\n#endif\n"),
+    "std::byte": braced(c_values(DATA, "std::byte{{0x{:02x}}}".format)),
+    "macro": braced(c_values(DATA, "BYTE({})".format)),
+    "static_cast": braced(c_values(DATA, "static_cast<uint8_t>(0x{:02X}u)".format)),
+    "template": braced(c_values(DATA, "Bits<8>({})".format)),
+    "wrapped characters": braced(c_values(DATA, lambda value: f"B({character(value)})")),
+    "own suffix": braced(c_values(DATA, "{}_b".format)),
+    "parentheses": braced(c_values(DATA, "({}) /* 1; */".format)),
+    "designated": braced(", ".join(f"[{n}] = {value}" for n, value in enumerate(DATA))),
+    "nested": braced(", ".join(f"{{{c_values(DATA[n : n + 4])}}}" for n in range(0, 272, 4))),
+    "after a header": braced(f"272, 1, {VALUES}"),
+    "call": f"auto m = make_array({VALUES});",
+    "16 bits": braced(words("H", "0x{:04x}".format)),
+    "32 bits": braced(words("I", "W({})".format)),
+    "64 bits": braced(words("Q", "0x{:016X}ULL".format)),
+    "64 bits, decimal": braced(words("Q", str)),
+}
+
+
+@pytest.mark.parametrize("identifier", [b"TFL3", b"CIR0"])
+@pytest.mark.parametrize("code", "HQ")
+def test_wide_words_of_either_format(code, identifier):
+    data = DATA.replace(b"TFL3", identifier)
+    assert len(arrays(braced(str([w for (w,) in struct.iter_unpack(f"<{code}", data)])[1:-1]))) == 1
+
+
+@pytest.mark.parametrize("form", UNREADABLE)
+def test_a_model_in_another_form_is_named_with_its_line(form):
+    before = f"/* two\nlines */\n#if 0\n{c_array(DATA)}#endif\n{c_array(DATA, 'a')}"
+    sound, other = arrays(before + UNREADABLE[form])
+    line = before.count("\n") + 1 + 2 * (form == "ifndef")
+    assert (sound.read(), other.name, other.line) == (DATA, "m", line)
+    with pytest.raises(ModelError, match=f"at line {line} start like a model"):
+        other.read()
+
+
+def test_such_a_model_fails_a_folder_and_the_hook(tmp_path):
+    (tmp_path / "m.cc").write_text(UNREADABLE["std::byte"])
+    Net().conv("conv").save(tmp_path / "good.tflite")
+    for arguments in (["."], ["--allow-no-models", "m.cc"]):
+        done = command(*arguments, cwd=tmp_path)
+        assert (done.returncode, "at line 1" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("piece", [7, 100, 1 << 17])
@@ -147,8 +199,16 @@ def test_what_comes_before_does_not_hide_an_array(before):
         "char magic[] = {'T', 'F', 'L', '3'}; puts(\"Not TFL3\");",
         "uint32_t magics[] = {0x46554747, 0x334c4654};",
         braced(f"{START}0"),
+        'inline const char *ModelIdentifier() { return "TFL3"; }',
+        "ok = !h[1] && h[2] == 0 && h[3] == 0 && h[4] == 'T' && h[5] == 'F' && h[6] == 'L' && "
+        "h[7] == '3'" + " && h[8] == 1" * 20,
+        "magic m[] = {{4, {'T', 'F', 'L', '3'}}, " + "{0, {'G', 'G', 'U', 'F'}}, " * 9 + "};",
+        "magic m[] = {" + "{0, 0x46554747}, {TFLITE, 4, 0x334c4654}, " * 9 + "};",
+        f"/* {UNREADABLE['std::byte']} */",
+        f"#if 0\n// old\n{UNREADABLE['macro']}\n// older\n#endif\n",
+        f"#if 0\n{UNREADABLE['macro']}",
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_source_with_no_model(source):
     with pytest.raises(NoModelError, match="holds no array"):
@@ -197,16 +257,37 @@ def test_every_cut_is_an_error(spelling, end):
 
 @pytest.mark.parametrize("path", ["model.cc", "-"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf16_is_named_if_it_holds_a_model(encoding, path):
+@pytest.mark.parametrize("source", [c_array(DATA), UNREADABLE["macro"]], ids=["plain", "macro"])
+def test_utf16_is_named_if_it_holds_a_model(encoding, path, source):
     with pytest.raises(ModelError, match="UTF-16") as caught:
-        arrays(f"\ufeff{c_array(DATA)}".encode(encoding), path)
+        arrays(f"\ufeff{source}".encode(encoding), path)
     assert not isinstance(caught.value, NoModelError)
     with pytest.raises(NoModelError):
         arrays("\ufeffint a;".encode(encoding))
 
 
 @pytest.mark.parametrize(
-    "unit", ["{", "{/*", "{ ", '"', '"\\', "'", "{//\n", "{0,", "#", 'R"(', "{(a", "{\n#endif", " "]
+    "unit",
+    [
+        "{",
+        "{/*",
+        "{ ",
+        '"',
+        '"\\',
+        "'",
+        "{//\n",
+        "{0,",
+        "#",
+        'R"(',
+        "{(a",
+        "{\n#endif",
+        " ",
+        "0",
+        "0 #",
+        "0<",
+        "0[",
+        "8 a",
+    ],
 )
 def test_repetitive_source_ends(unit):
     """Any pattern that took quadratic time would need hours here."""

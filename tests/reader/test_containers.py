@@ -11,7 +11,7 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED
 import pytest
 
 import qlint
-from fixtures.containers import litertlm, litertlm_header, mutations, zip_bundle
+from fixtures.containers import c_array, litertlm, litertlm_header, mutations, zip_bundle
 from fixtures.net import Net
 from qlint.reader.containers.search import NoModelError, members
 from qlint.support.errors import ModelError
@@ -57,7 +57,7 @@ def test_a_plain_model_loads_no_container_code(tmp_path):
     arguments = [sys.executable, "-c", script, tmp_path]
     loaded = set(subprocess.check_output(arguments, cwd=ROOT, text=True).split())
     assert "qlint.reader.model.decode" in loaded
-    late = ("unpack", "bundles", "zips", "litertlm", "c_arrays", "c_values", "foreign")
+    late = ("unpack", "bundles", "zips", "litertlm", "c_arrays", "c_values")
     assert [name for name in loaded if name.startswith("qlint.") and name.endswith(late)] == []
 
 
@@ -71,6 +71,17 @@ def test_a_member_that_is_named_as_a_model_and_is_none_is_said():
     bundle = zip_bundle({"good.tflite": MODEL, "empty.tflite": b""})
     good, empty = qlint.lint(bundle, config=False).models
     assert (good.error, empty.member, "empty" in empty.error) == (None, "empty.tflite", True)
+
+
+def test_members_named_lite_tfl_or_bin():
+    contents = {"a.LITE": POINTER, "b.tfl": b"", "Dockerfile.lite": b"FROM a", "c.bin": POINTER}
+    assert unpacked(zip_bundle(contents)).keys() == {"a.LITE", "b.tfl"}
+
+
+@METHODS
+def test_source_in_an_archive(method):
+    contents = {"src/model.H": c_array(MODEL, "g").encode(), "src/main.cpp": b"int main() {}"}
+    assert unpacked(zip_bundle(contents, method), "library.zip") == {"src/model.H/g": MODEL}
 
 
 def test_mediapipes_padding_in_front():

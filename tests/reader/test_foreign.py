@@ -60,7 +60,7 @@ def test_a_wrong_file_found_in_a_folder_is_named(tmp_path, kind):
     assert kind in error_of(tmp_path)
 
 
-@pytest.mark.parametrize("suffix", SEARCHED)
+@pytest.mark.parametrize("suffix", [suffix for suffix in SEARCHED if suffix != ".bin"])
 def test_a_pointer_is_reported_under_every_searched_name(tmp_path, suffix):
     (tmp_path / f"model{suffix}").write_bytes(POINTER)
     assert "git lfs pull" in error_of(tmp_path)

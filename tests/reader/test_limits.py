@@ -1,5 +1,6 @@
 """Files past a limit, or that claim more than they hold, are refused in little memory."""
 
+import os
 import struct
 import tracemalloc
 from zipfile import ZIP_DEFLATED
@@ -127,15 +128,15 @@ def test_a_member_that_is_listed_as_too_large():
 
 def test_a_member_expands_no_further_than_it_is_listed():
     archive = zip_bundle({"m": MODEL + bytes(32 << 20)}, ZIP_DEFLATED)
-    assert "size that is listed" in refusal(relisted(archive, SIZE, len(MODEL)))
+    assert "data is corrupt" in refusal(relisted(archive, SIZE, len(MODEL)))
 
 
-def test_members_share_one_allowance(monkeypatch):
-    monkeypatch.setattr(limits, "EXPANDED_BYTES", 1 << 20)
-    inner = zip_bundle({"m": MODEL + bytes(600_000)}, ZIP_DEFLATED)
-    found = unpacked(zip_bundle({"a": inner, "b": inner}))
-    assert found["a/m"].startswith(MODEL)
-    assert "together expand past the limit" in found["b/m"]
+def test_members_share_one_budget(monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_BYTES", 5 << 20)
+    inner = zip_bundle({"m": MODEL + bytes(4 << 20)}, ZIP_DEFLATED)
+    found = unpacked(zip_bundle({"a": inner, "b": inner, "c": inner}))
+    assert found["b/m"].startswith(MODEL)
+    assert "compressed members describe far more data" in found["c/m"]
 
 
 def test_members_that_overlap():
@@ -171,9 +172,10 @@ def test_too_many_models(pack):
     assert "2,001 models or more" in refusal(pack(limits.MEMBERS + 1))
 
 
-def test_too_long_an_array_or_a_stream(monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "EXPANDED_BYTES", 100)
-    assert "the array comes to more than" in refusal(c_array(MODEL).encode())
-    (tmp_path / "stream").write_bytes(MODEL)
-    with pytest.raises(ModelError, match="the stream comes to more than"):
-        load(str(tmp_path / "stream"))
+def test_too_long_a_source_an_array_or_a_stream(monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_BYTES", 1000)
+    assert "the text comes to more than" in refusal(c_array(MODEL).encode())
+    assert "the array comes to more than" in refusal(b"m[] = {28, 0x334c4654%s}" % (b",0" * 300))
+    if os.path.exists("/dev/zero"):
+        with pytest.raises(ModelError, match="the stream comes to more than"):
+            load("/dev/zero")

@@ -15,6 +15,7 @@ from fixtures.containers import mutations, zip_bundle
 from fixtures.net import Net
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.reader import files
+from qlint.reader.model import flatbuffer
 from qlint.reader.model.decode import read_model
 from qlint.reader.model.schemas import CIRCLE, TFLITE
 from qlint.support.errors import ModelError
@@ -309,15 +310,45 @@ def test_what_is_constant():
     assert read(changed(varied(), weights_behind=True)).buffers_behind
 
 
-def test_a_mapped_file_reads_like_a_copied_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAPPED_FROM_BYTES", 1)
-    path = varied().save(tmp_path / "model.tflite")
-    assert contents(files.load(str(path))) == contents(path.read_bytes())
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    """Makes any bytes a file that is read as a large one is, a page at a time."""
+    monkeypatch.setattr(flatbuffer, "WHOLE_BELOW_BYTES", 0)
+    monkeypatch.setattr(flatbuffer, "WHOLE_BELOW_BYTES_PER_TABLE", 0)
+
+    def save(data):
+        (tmp_path / "file").write_bytes(b"odd" + data)
+        return files.load(str(tmp_path / "file"))[3:]
+
+    return save
+
+
+def outcome(data):
+    try:
+        return contents(data)
+    except ModelError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)
+def test_a_file_reads_by_pages_as_it_does_whole(on_disk, path):
+    assert contents(on_disk(path.read_bytes())) == contents(path.read_bytes())
+
+
+def test_names_and_damage_read_by_pages_as_they_do_whole(on_disk):
+    net = varied()
+    for length in range(200, 330, 3):
+        net.main.tensor("".join(map(str, range(length)))[:length], (1,))
+    net.main.op("VAR_HANDLE", [], [], container="c" * 999)
+    whole = net.bytes()
+    cuts = [whole[:size] for size in range(len(whole), 8, -97)]
+    for data in (*cuts, *mutations(whole, 100, random.Random(0))):
+        assert outcome(on_disk(data)) == outcome(data)
 
 
 def contents(data):
     """All that the reader gives, as text."""
-    model = read_model(memoryview(data))
+    model = read_model(memoryview(data) if isinstance(data, bytes) else data)
     tensors = [
         (
             (t.name, t.dtype, t.shape, t.signature, t.constant, t.variable, t.encoded),
@@ -348,11 +379,8 @@ def test_every_truncation_is_refused_or_loses_nothing(behind):
     data = changed(varied(), weights_behind=behind).bytes()
     whole = contents(data)
     for size in range(1, len(data)):
-        try:
-            outcome = contents(data[:size])
-        except ModelError as error:
-            outcome = str(error)
-        assert outcome == whole or "truncated" in outcome, size
+        found = outcome(data[:size])
+        assert found == whole or "truncated" in found, size
 
 
 @pytest.mark.parametrize("case", ["litert", "circle behind", "multi-axis", "external"])

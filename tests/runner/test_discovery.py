@@ -5,7 +5,11 @@ import os
 import pytest
 
 import qlint
+from fixtures.containers import zip_bundle
+from fixtures.net import Net
 from qlint.runner.discovery import search
+from tests.support.ci_helpers import LFS_POINTER, write
+from tests.support.helpers import command
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 
@@ -33,6 +37,35 @@ def test_suffixes_in_any_case_and_a_stable_order():
     wanted = ["B.TFLite", "a.circle", "z.h", "a/m.task", "a/b/m.litertlm", "b/m.CC", "b/m.zip"]
     create(*reversed(wanted), "notes.txt", "._a.circle", "folder.tflite/readme")
     assert found() == wanted
+
+
+def test_lite_tfl_and_bin_files(tmp_path):
+    models = ["a.lite", "b.LITE", "c.tfl", "d.bin", "e.BIN"]
+    for name in models:
+        Net().conv("conv").save(tmp_path / name)
+    others = {
+        "Dockerfile.lite": b"FROM scratch\n",
+        "empty.bin": b"",
+        "firmware.bin": bytes(range(256)),
+        "flow.tfl": zip_bundle({"flow": b"{}"}),
+        "pointer.bin": LFS_POINTER.encode(),
+    }
+    for name, data in others.items():
+        (tmp_path / name).write_bytes(data)
+    assert [name for name in found() if name.lower().endswith("bin")] == ["d.bin", "e.BIN"]
+    assert errors() == [None] * len(models)
+    assert command("--allow-no-models", *others, cwd=".").returncode == 0
+    named = qlint.lint(others, config=False).models
+    assert [bool(model.error) for model in named] == [True] * len(others)
+
+
+def test_a_broken_lite_tfl_or_bin_model_is_reported(tmp_path):
+    create("a.lite")
+    write(tmp_path / "b.tfl", LFS_POINTER)
+    (tmp_path / "c.bin").write_bytes(Net().conv("conv").bytes()[:99])
+    (tmp_path / "d.lite").write_bytes(bytes(99))
+    words = "empty", "Git LFS", "truncated", "lacks the identifier"
+    assert all(word in error for word, error in zip(words, errors(), strict=True))
 
 
 def test_hidden_and_environment_folders_are_searched_only_when_named():
@@ -63,6 +96,16 @@ def test_links_are_followed_but_loops_are_not():
     for name, target in {**links, "file.tflite": "../beside.tflite"}.items():
         os.symlink(target, f"models/{name}")
     assert found("models") == ["models/file.tflite", "models/z/m.tflite", "models/b/n.tflite"]
+
+
+@posix
+def test_links_to_the_root_and_between_folders_find_each_file_once():
+    create("a/m.tflite", "b/n.tflite")
+    for link, target in {"1": ".", "2": ".", "a/1": "..", "a/2": "..", "b/a": "../a"}.items():
+        os.symlink(target, link)
+    os.symlink("../b", "a/b")
+    assert found() == ["a/m.tflite", "b/n.tflite"]
+    assert found("a") == ["a/m.tflite", "a/b/n.tflite"]
 
 
 @posix

@@ -4,28 +4,16 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
+from qlint.reader.containers.c_lookalikes import UNNAMED, lookalikes
+from qlint.reader.containers.c_spellings import character, either, number
 from qlint.reader.containers.c_values import CAST, CHARACTER, COMMENT, GAP, STRING_BODY, Initializer
 from qlint.reader.containers.member import Member, failing, giving
-from qlint.reader.files import pieces
+from qlint.reader.data import Data
 from qlint.reader.model.schemas import BY_IDENTIFIER
 from qlint.support.errors import ModelError
 
 _DECLARATION_BYTES = 2000
-_UNNAMED = "(unnamed)"
 _WIDTHS = {"bytes": 1, "words": 4}
-
-
-def _number(value: int) -> bytes:
-    spellings = f"(?i:(?:0x0*{value:x}|{value}|0+{value:o}|0b0*{value:b})[ul]{{0,3}})"
-    return (f"(?:{spellings}|'{chr(value)}')" if value < 128 else spellings).encode()
-
-
-def _character(value: int) -> bytes:
-    return rb"(?:%c|\\%o|\\x(?i:%x))" % (value, value, value)
-
-
-def _either(patterns: Iterable[bytes]) -> bytes:
-    return b"(?:%s)" % b"|".join(patterns)
 
 
 # A model starts with the offset of its root table, which is small, and then its identifier.
@@ -34,18 +22,18 @@ _COMMA = GAP + b"," + GAP + _CAST
 _BYTES_START = rb"(?:(?>[-\w]+|%s)%s){4}%s" % (
     CHARACTER,
     _COMMA,
-    _either(_COMMA.join(map(_number, identifier)) for identifier in BY_IDENTIFIER),
+    either(_COMMA.join(map(number, identifier)) for identifier in BY_IDENTIFIER),
 )
 _WORDS_START = rb"(?>(?i:0x0*[0-9a-f]{1,4}|\d{1,5})[uUlL]*)%s%s" % (
     _COMMA,
-    _either(_number(int.from_bytes(identifier, "little")) for identifier in BY_IDENTIFIER),
+    either(number(int.from_bytes(identifier, "little")) for identifier in BY_IDENTIFIER),
 )
 _LIST_START = rb"(?=%s(?:(?P<bytes>%s)|(?P<words>%s))(?!\w))" % (_CAST, _BYTES_START, _WORDS_START)
 _SEAM = rb'(?:"%s")?' % GAP
 _STRING_START = rb'(?:(?>[^"\\\n]|\\[0-7]{1,3}|\\x[0-9a-fA-F]+|\\.)%s){3}\\x?0{1,3}%s%s' % (
     _SEAM,
     _SEAM,
-    _either(_SEAM.join(map(_character, identifier)) for identifier in BY_IDENTIFIER),
+    either(_SEAM.join(map(character, identifier)) for identifier in BY_IDENTIFIER),
 )
 _END_OF_ALTERNATIVES = rb"(?:#[ \t]*endif%s){0,4}" % GAP  # of declarations that share one list
 
@@ -81,16 +69,19 @@ _CLUTTER = (
 _NAMES = (rb"\b(\w++)\s*+\[", rb">[\s&*]*+(?:const\b\s*+)?(\w++)", rb"\b([A-Za-z_]\w*+)")
 
 
-def arrays(source: memoryview) -> Iterator[Member]:
+def arrays(source: bytes) -> Iterator[Member]:
     """Yield each array under its identifier, passing over comments and `#if 0`."""
     if bare := _bare_list(source):
         yield bare
         return
     skipped: deque[tuple[int, int]] = deque(maxlen=_DECLARATION_BYTES // 2)
     position = previous = counted = disabled = 0
-    line = 1
+    line, code = 1, _Code(source)
     while token := _TOKEN.search(source, position):
-        kind, position = token.lastgroup, token.end()
+        kind = token.lastgroup
+        if disabled or kind == "fence" or token[0].startswith(b"/"):
+            code.omit(position if disabled else token.start(), token.end())
+        position = token.end()
         if kind is None or kind == "fence":
             skipped.append(token.span())
         elif kind not in ("string", *_WIDTHS):
@@ -99,15 +90,32 @@ def arrays(source: memoryview) -> Iterator[Member]:
             position = position if kind == "string" else token.start() + 1  # see any `#endif`
         else:
             name, place = _name(source, previous, token.start(), skipped)
-            line += _newlines(source[counted:place])
+            line += source.count(b"\n", counted, place)
             initializer = Initializer(source, token.start() if kind == "string" else position)
             yield Member(name, line, _read(initializer, kind, braced=True))
             counted, previous = place, position
             position = max(position, initializer.position)
             skipped.clear()
+            code.omit(token.start(), position)
+    code.omit(position if disabled else len(source), len(source))
+    yield from lookalikes(code.text)
 
 
-def _bare_list(source: memoryview) -> Member | None:
+class _Code:
+    """What is left of the source for the safety net. Omitted parts keep their line breaks."""
+
+    def __init__(self, source: bytes) -> None:
+        self.text = bytearray()
+        self._source = source
+        self._done = 0
+
+    def omit(self, start: int, stop: int) -> None:
+        self.text += self._source[self._done : start]
+        self.text += b" " + b"\n" * self._source.count(b"\n", max(start, self._done), stop)
+        self._done = max(stop, self._done)
+
+
+def _bare_list(source: bytes) -> Member | None:
     """A file of values alone, as `xxd -i < model` writes for an `#include` between braces."""
     opening = _OPENING.match(source)
     start = opening.end() if opening else 0
@@ -115,10 +123,10 @@ def _bare_list(source: memoryview) -> Member | None:
     if not token or token.lastgroup not in _WIDTHS:
         return None
     read = _read(Initializer(source, start), token.lastgroup, braced=False)
-    return Member(None, 1 + _newlines(source[:start]), read)
+    return Member(None, 1 + source.count(b"\n", 0, start), read)
 
 
-def _read(initializer: Initializer, kind: str, braced: bool) -> Callable[[], memoryview]:
+def _read(initializer: Initializer, kind: str, braced: bool) -> Callable[[], Data]:
     try:
         width = _WIDTHS.get(kind)
         return giving(initializer.numbers(width, braced) if width else initializer.strings())
@@ -134,7 +142,7 @@ def _disabled_depth(depth: int, kind: str) -> int:
 
 
 def _name(
-    source: memoryview, earliest: int, stop: int, skipped: Iterable[tuple[int, int]]
+    source: bytes, earliest: int, stop: int, skipped: Iterable[tuple[int, int]]
 ) -> tuple[str, int]:
     """The identifier that is declared before `stop`, and where it is."""
     start = max(earliest, stop - _DECLARATION_BYTES)
@@ -148,8 +156,4 @@ def _name(
     for pattern in _NAMES:
         if names := list(re.finditer(pattern, text)):
             return names[-1][1].decode(), start + names[-1].start(1)
-    return _UNNAMED, stop
-
-
-def _newlines(text: memoryview) -> int:
-    return sum(bytes(piece).count(b"\n") for piece in pieces(text))
+    return UNNAMED, stop

@@ -56,7 +56,7 @@ def _quoted(text: bytes) -> str:
 class Initializer:
     """Reads from `position`, and leaves that where it stopped, after an error too."""
 
-    def __init__(self, source: memoryview, position: int) -> None:
+    def __init__(self, source: bytes, position: int) -> None:
         self._source = source
         self.position = position
         self._bytes = bytearray()
@@ -84,7 +84,7 @@ class Initializer:
             if len(pending) >= _PIECE_BYTES:
                 self._add(_unescape(bytes(pending)))
                 pending.clear()
-        if bytes(self._source[self.position : self.position + 1]) == b'"':
+        if self._source[self.position : self.position + 1] == b'"':
             raise _unreadable("it is cut off before its closing quote")
         self._add(_unescape(bytes(pending)))
         return memoryview(self._bytes).toreadonly()
@@ -92,11 +92,11 @@ class Initializer:
     def _plain_text(self, braced: bool) -> Iterator[bytes]:
         """The list without comments and casts, and with characters as numbers."""
         source = self._source
-        while window := bytes(source[self.position : self.position + _PIECE_BYTES]):
+        while window := source[self.position : self.position + _PIECE_BYTES]:
             stop = self.position + len(window)
             interrupted = any(mark in window for mark in _INTERRUPTIONS)
             while interrupted and (found := _INTERRUPTION.search(source, self.position, stop)):
-                yield bytes(source[self.position : found.start()])
+                yield source[self.position : found.start()]
                 self.position = found.start()
                 if found[0] == b"}":
                     return
@@ -116,7 +116,7 @@ class Initializer:
         if character and len(value := _unescape(character[0][1:-1])) == 1:
             self.position = character.end()
             return b" %d " % value[0]
-        rest_of_line = bytes(source[start : start + 80]).partition(b"\n")[0]
+        rest_of_line = source[start : start + 80].partition(b"\n")[0]
         raise _unreadable(f"it has {_quoted(rest_of_line)} where a number or `}}` should be")
 
     def _add_numbers(self, text: bytes, width: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qlint.reader import limits
 from qlint.reader.containers.member import Member, failing, giving
+from qlint.reader.data import Data
 from qlint.reader.model.flatbuffer import Flatbuffer
 from qlint.support.errors import ModelError
 
@@ -18,12 +19,13 @@ _MODEL_SECTION, _STRING_VALUE = 3, 9
 _DAMAGED = "the LiteRT-LM file is truncated or damaged: {}; copy or download it again"
 
 
-def sections(data: memoryview) -> Iterator[Member]:
+def sections(data: Data) -> Iterator[Member]:
     """Yield each model under its `model_type`."""
-    header_end = int.from_bytes(data[_HEADER_END_BYTES], "little")
+    start = bytes(data[:_HEADER_START])
+    header_end = int.from_bytes(start[_HEADER_END_BYTES], "little")
     if not _HEADER_START < header_end <= len(data):
         raise ModelError(_DAMAGED.format("its header is incomplete"))
-    if (version := int.from_bytes(data[_VERSION_BYTES], "little")) != _MAJOR_VERSION:
+    if (version := int.from_bytes(start[_VERSION_BYTES], "little")) != _MAJOR_VERSION:
         raise ModelError(
             f"the LiteRT-LM file has format version {version}, and qlint reads {_MAJOR_VERSION}; "
             "unpack it and check the models inside"
@@ -42,7 +44,7 @@ def sections(data: memoryview) -> Iterator[Member]:
             yield Member(name, None, failing(_DAMAGED.format(detail)))
 
 
-def _model_sections(header: memoryview) -> list[tuple[str, int, int]]:
+def _model_sections(header: Data) -> list[tuple[str, int, int]]:
     table = Flatbuffer(header).root().table(_SECTION_TABLE)
     every, _ = table.children(_SECTIONS, limits.TENSORS, "sections")
     models = every.only(every.scalar(_DATA_TYPE, "u1") == _MODEL_SECTION)

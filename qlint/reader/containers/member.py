@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
+from qlint.reader.data import Data
 from qlint.support.errors import ModelError
 
 
 class NoModelError(ModelError):
-    """A source file or an archive is sound, but holds no model."""
+    """A file holds no model, and its name promised none."""
 
 
 class Member(NamedTuple):
     name: str | None  # None if the file is the model
     line: int | None  # of its array in a source file
-    read: Callable[[], memoryview]  # raises `ModelError` for this member alone
+    read: Callable[[], Data]  # raises `ModelError` for this member alone
 
     @property
     def is_file(self) -> bool:
@@ -21,11 +22,11 @@ class Member(NamedTuple):
         return self.name is None and self.line is None
 
 
-def giving(data: memoryview) -> Callable[[], memoryview]:
+def giving(data: Data) -> Callable[[], Data]:
     return lambda: data
 
 
-def failing(sentence: str) -> Callable[[], memoryview]:
+def failing(sentence: str) -> Callable[[], Data]:
     def read() -> NoReturn:
         raise ModelError(sentence)
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from qlint.reader.containers.member import Member, NoModelError, giving
+from qlint.reader.data import Data
 from qlint.reader.model.schemas import schema_of
 
 __all__ = ["Member", "NoModelError", "members"]
 
 
-def members(data: memoryview, path: str) -> Iterator[Member]:
+def members(data: Data, path: str) -> Iterator[Member]:
     # First, since a model with metadata has a zip appended, and so is an archive too.
     if schema_of(data):
         yield Member(None, None, giving(data))

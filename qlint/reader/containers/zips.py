@@ -1,7 +1,4 @@
-"""The members of a zip archive, read in place.
-
-`zipfile` reads the directory. It would copy stored members, so the data is read here.
-"""
+"""The members of a zip archive. `zipfile` would copy a stored one, so that is read in place."""
 
 import io
 import re
@@ -12,8 +9,7 @@ import zlib
 from collections.abc import Iterator
 
 from qlint.reader import limits
-from qlint.reader.files import pieces
-from qlint.support import wording
+from qlint.reader.data import Data, pieces
 from qlint.support.errors import ModelError
 
 # MediaPipe puts zeros in front, to align the first member.
@@ -24,7 +20,10 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, lengths of the name and 
 _EMPTY_BYTES = 22  # an archive with no members
 _ENCRYPTED = 0x1
 _OTHER_METHODS = {9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "xz"}
-_DEFLATED_PIECE_BYTES = 1 << 14  # expands to 16 MiB at most
+_ZIPFILE_ERRORS = zipfile.BadZipFile, NotImplementedError, OSError, ValueError, struct.error
+_PIECE_BYTES = 1 << 20
+
+_ENTRY_COST, _BYTE_COST = 2048, 4  # in the units of `limits.Budget`
 
 
 def _damaged(detail: str) -> ModelError:
@@ -33,34 +32,20 @@ def _damaged(detail: str) -> ModelError:
     )
 
 
-class Allowance:
-    """Bounds the work for one file, with all the archives inside it."""
-
-    def __init__(self, file_size: int) -> None:
-        self._most_expanded = limits.EXPANDED_BYTES + limits.EXPANSION * file_size
-        self._expanded = self._listed = 0
-
-    def list_members(self, size: int) -> None:
-        self._listed += size
-        limits.require(self._listed, limits.DIRECTORY_BYTES, "bytes list its members", "archive")
-
-    def expand(self, size: int) -> None:
-        limits.require_in_memory(size, f"the member expands to {size:,} bytes, which")
-        if self._expanded + size > self._most_expanded:
-            raise ModelError(
-                "the archive's members together expand past the limit of "
-                f"{wording.size(self._most_expanded)}; unpack it and check the models inside"
-            )
-        self._expanded += size
+def budget_for(archive: Data) -> limits.Budget:
+    """For a file with all the archives inside it. One member may expand as far as memory allows."""
+    return limits.Budget(len(archive), limits.WORK_BASE + limits.EXPANDED_BYTES * _BYTE_COST)
 
 
 class _Stream(io.RawIOBase):
-    """Lets `zipfile` read a view, which `BytesIO` would copy."""
+    """Lets `zipfile` read data that `BytesIO` would copy."""
 
-    def __init__(self, data: memoryview, allowance: Allowance) -> None:
+    def __init__(self, data: Data) -> None:
         self._data = data
-        self._allowance = allowance
         self._position = 0
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, len(self._data))[whence]
@@ -74,40 +59,57 @@ class _Stream(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         piece = self._data[self._position :][: None if size < 0 else size]
-        self._allowance.list_members(len(piece))
+        # Nothing but the directory is read in so large a piece.
+        limits.require(len(piece), limits.DIRECTORY_BYTES, "bytes list its members", "archive")
         self._position += len(piece)
         return bytes(piece)
 
 
 class Entry:
-    def __init__(self, archive: memoryview, info: zipfile.ZipInfo, allowance: Allowance) -> None:
+    def __init__(
+        self, archive: Data, file: zipfile.ZipFile, info: zipfile.ZipInfo, budget: limits.Budget
+    ) -> None:
         self.name = info.filename
         self._archive = archive
+        self._file = file
         self._info = info
-        self._allowance = allowance
+        self._budget = budget
 
     def start(self, size: int) -> bytes:
         """The first bytes, without expanding the rest."""
         packed = self._packed()
         if self._info.compress_type == zipfile.ZIP_STORED or not packed:
             return bytes(packed[:size])
-        return bytes(_inflate(packed, size))
+        return bytes(self._expanded(size))
 
-    def read(self) -> memoryview:
+    def read(self) -> Data:
         data, info = self._packed(), self._info
-        if info.compress_type != zipfile.ZIP_STORED:
-            self._allowance.expand(info.file_size)
-            data = memoryview(_inflate(data, info.file_size + 1)).toreadonly()
+        if info.compress_type == zipfile.ZIP_STORED:
+            checksum = 0
+            for piece in pieces(data):
+                checksum = zlib.crc32(piece, checksum)
+            if checksum != info.CRC:
+                raise _damaged("a member fails its checksum")
+        else:
+            size = info.file_size
+            limits.require_in_memory(size, f"the member expands to {size:,} bytes, which")
+            self._budget.spend(size * _BYTE_COST, "compressed members")
+            data = self._expanded(size + 1)
         if len(data) != info.file_size:
             raise _damaged("a member does not have the size that is listed for it")
-        checksum = 0
-        for piece in pieces(data):
-            checksum = zlib.crc32(piece, checksum)
-        if checksum != info.CRC:
-            raise _damaged("a member fails its checksum")
         return data
 
-    def _packed(self) -> memoryview:
+    def _expanded(self, most: int) -> memoryview:
+        data = bytearray()
+        try:
+            with self._file.open(self._info) as member:
+                while piece := member.read(min(_PIECE_BYTES, most - len(data))):
+                    data += piece
+        except (*_ZIPFILE_ERRORS, EOFError, zlib.error) as error:
+            raise _damaged("a member's compressed data is corrupt") from error
+        return memoryview(data).toreadonly()
+
+    def _packed(self) -> Data:
         info, archive = self._info, self._archive
         if info.flag_bits & _ENCRYPTED:
             raise ModelError("the member is encrypted; unpack the archive with its password first")
@@ -118,35 +120,26 @@ class Entry:
                 "deflated members; unpack the archive first"
             )
         if 0 <= info.header_offset <= len(archive) - _LOCAL_HEADER.size:
-            signature, *lengths = _LOCAL_HEADER.unpack_from(archive, info.header_offset)
+            header = bytes(archive[info.header_offset :][: _LOCAL_HEADER.size])
+            signature, *lengths = _LOCAL_HEADER.unpack(header)
             start = info.header_offset + _LOCAL_HEADER.size + sum(lengths)
             if signature == b"PK\x03\x04" and start + info.compress_size <= len(archive):
                 return archive[start : start + info.compress_size]
         raise _damaged("a member is not where it is listed")
 
 
-def entries(archive: memoryview, allowance: Allowance) -> Iterator[Entry]:
+def entries(archive: Data, budget: limits.Budget) -> Iterator[Entry]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of odd names
-            listed = zipfile.ZipFile(_Stream(archive, allowance)).infolist()
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError, struct.error) as error:
+            file = zipfile.ZipFile(_Stream(archive))
+    except _ZIPFILE_ERRORS as error:
         raise _damaged("its list of members cannot be read") from error
+    listed = file.infolist()
+    budget.spend(len(listed) * _ENTRY_COST, "lists of members")
     if sum(info.compress_size for info in listed) > len(archive):
         raise _damaged("its members overlap, or are larger than it is")
     # `zipfile` takes the last directory that it finds, which after a cut may be a member's own.
     first = min((info.header_offset for info in listed), default=len(archive) - _EMPTY_BYTES)
     if not 0 <= first <= _MOST_PADDING:
         raise _damaged("its list of members is missing")
-    return (Entry(archive, info, allowance) for info in listed)
-
-
-def _inflate(packed: memoryview, most: int) -> bytearray:
-    inflater, data = zlib.decompressobj(-zlib.MAX_WBITS), bytearray()
-    try:
-        for piece in pieces(packed, _DEFLATED_PIECE_BYTES):
-            data += inflater.decompress(piece, most - len(data))
-            if inflater.eof or len(data) == most:
-                return data
-    except zlib.error as error:
-        raise _damaged("a member's compressed data is corrupt") from error
-    raise _damaged("a member's compressed data is cut off")
+    return (Entry(archive, file, info, budget) for info in listed)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qlint.ir.model import ABSENT, Model, Operator, Signature, Subgraph, Tensor
-from qlint.reader import limits
+from qlint.reader import foreign, limits
+from qlint.reader.data import Data
 from qlint.reader.model.flatbuffer import Flatbuffer, Tables, damaged
 from qlint.reader.model.options import SECOND_UNION, OptionReader
 from qlint.reader.model.schemas import CIRCLE, TFLITE, Schema, schema_of
@@ -28,12 +29,10 @@ _SHORT_CODE, _CUSTOM_CODE, _LONG_CODE = 0, 1, 3
 _SHORT_CODE_PLACEHOLDER = 127
 
 
-def read_model(data: memoryview, open_external: OpenExternal | None = None) -> Model:
+def read_model(data: Data, open_external: OpenExternal | None = None) -> Model:
     schema = schema_of(data)
     if schema is None:
-        from qlint.reader.foreign import describe
-
-        raise ModelError(describe(data))
+        raise ModelError(foreign.describe(data))
     with np.errstate(all="ignore"):  # NaN and overflow are for the rules to report
         return _decode(Flatbuffer(data).root(), schema, open_external)
 
@@ -60,7 +59,7 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
 
     buffers = Buffers(root)
     tensors = read_tensors(tensor_tables, tensor_layout, buffers, computed[:-1], schema)
-    _ration_reuse(tensors, inputs, outputs, len(root.buffer.data))
+    root.buffer.budget.spend(_cost_of_uses(tensors, inputs, outputs), "operators")
     if schema is TFLITE:
         attach_external(root, tensor_tables, tensors, open_external)
     lookup = (*tensors, ABSENT)  # index -1 is an omitted operand
@@ -91,13 +90,12 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
     )
 
 
-def _ration_reuse(tensors: tuple[Tensor, ...], inputs: Ragged, outputs: Ragged, size: int) -> None:
+def _cost_of_uses(tensors: tuple[Tensor, ...], inputs: Ragged, outputs: Ragged) -> int:
     """Each use of a tensor makes work of its scales, and of names that a report repeats."""
     costs = np.array([*(len(t.name) + t.quantization.count for t in tensors), 0])
     layer_costs = Ragged(costs[outputs.values], outputs.lengths).first()
     uses = costs[inputs.values].sum() + costs[outputs.values].sum()
-    if uses + (layer_costs * (inputs.lengths + outputs.lengths)).sum() > 16 * size + (16 << 20):
-        raise damaged("its operators describe far more data than the file holds")
+    return int(uses + (layer_costs * (inputs.lengths + outputs.lengths)).sum())
 
 
 def _references(tables: Tables, slot: int, subgraphs: Indices, tensor_layout: Ragged) -> Ragged:
@@ -152,7 +150,7 @@ def _operators(
             *operands,
             options_types.tolist(),
             options.tolist(),
-            repeat(OptionReader(root.buffer.data, schema).read),
+            repeat(OptionReader(root.buffer, schema).read),
         )
     )
 

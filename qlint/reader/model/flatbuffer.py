@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qlint.reader import limits
+from qlint.reader.data import Data, Extent, in_memory
+from qlint.reader.model.pages import REACH, Pages
 from qlint.support.errors import ModelError
 from qlint.support.ragged import Ragged, runs
 
@@ -15,11 +17,12 @@ if TYPE_CHECKING:
 
     from qlint.support.ragged import Indices
 
-# Tables may share vectors, so a small file can describe a huge model. Decoding is therefore
-# paid for out of an allowance that grows with the file's size. Real models use a quarter or so.
-_ALLOWANCE_PER_BYTE = 4
-_ALLOWANCE_BASE = 1 << 18
-_TABLE_COST = 16  # a table of its own takes 8 bytes at least
+# A file is quicker to read at once if it is small, or if its tables lie all over it.
+WHOLE_BELOW_BYTES = 16 << 20
+WHOLE_BELOW_BYTES_PER_TABLE = 1 << 10
+
+# In the units of `limits.Budget`. A table of its own takes 8 bytes at least.
+_BYTE_COST, _TABLE_COST = 8, 128
 
 
 def damaged(detail: str) -> ModelError:
@@ -33,8 +36,8 @@ def truncated(size: int) -> ModelError:
     )
 
 
-def gather(data: memoryview, positions: Indices, dtype: str) -> NDArray[Any]:
-    """Read one little-endian value at each byte position. The caller has checked them."""
+def _gather(data: memoryview | bytearray, positions: Indices, dtype: str) -> NDArray[Any]:
+    """Read one little-endian value at each byte position."""
     kind = np.dtype(f"<{dtype}")
     size = kind.itemsize
     if np.bitwise_or.reduce(positions) % size:  # some writers do not align what they should
@@ -45,17 +48,26 @@ def gather(data: memoryview, positions: Indices, dtype: str) -> NDArray[Any]:
 
 
 class Flatbuffer:
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: Data) -> None:
+        self.budget = limits.Budget(len(data))
+        self._use(in_memory(data) if len(data) < WHOLE_BELOW_BYTES else data)
+
+    def _use(self, data: Data) -> None:
         self.data = data
-        self._allowance = _ALLOWANCE_PER_BYTE * len(data) + _ALLOWANCE_BASE
+        self._pages: Pages | None = None
+        if isinstance(data, Extent):
+            self._pages = Pages(data)
+            self._kept: memoryview | bytearray = self._pages.kept
+        else:
+            self._kept = data
+
+    def expect_tables(self, count: int) -> None:
+        self.budget.spend(count * _TABLE_COST, "tables")
+        if len(self.data) < count * WHOLE_BELOW_BYTES_PER_TABLE:
+            self._use(in_memory(self.data))
 
     def root(self) -> Tables:
         return Tables(self, self.follow(np.zeros(1, np.int64)))
-
-    def spend(self, cost: int) -> None:
-        self._allowance -= cost
-        if self._allowance < 0:
-            raise damaged("its tables describe far more data than the file holds")
 
     def require(self, ends: Indices) -> None:
         if len(ends) and ends.max() > len(self.data):
@@ -63,7 +75,30 @@ class Flatbuffer:
 
     def read(self, positions: Indices, dtype: str) -> NDArray[Any]:
         self.require(positions + int(dtype[1]))
-        return gather(self.data, positions, dtype)
+        return self.gather(positions, dtype)
+
+    def gather(self, positions: Indices, dtype: str) -> NDArray[Any]:
+        """Like `read`, for positions that the caller has checked."""
+        return _gather(self._kept, self._places(positions), dtype)
+
+    def bytes_at(self, start: int, length: int) -> bytes:
+        if not 0 <= start <= len(self.data) - length:
+            raise truncated(len(self.data))
+        if length > REACH:
+            return bytes(self.data[start : start + length])
+        place = self._pages.place(start) if self._pages else start
+        return bytes(self._kept[place : place + length])
+
+    def texts(self, starts: Indices, lengths: Indices) -> list[str]:
+        kept = self._kept
+        columns = starts.tolist(), self._places(starts).tolist(), lengths.tolist()
+        return [
+            str(kept[at : at + n] if n <= REACH else self.bytes_at(start, n), "utf-8", "replace")
+            for start, at, n in zip(*columns, strict=True)
+        ]
+
+    def _places(self, positions: Indices) -> Indices:
+        return self._pages.places(positions) if self._pages else positions
 
     def follow(self, positions: Indices) -> Indices:
         targets: Indices = positions + self.read(positions, "u4")
@@ -94,7 +129,7 @@ class Tables:
         """Which tables store the field, and where those do."""
         entry = 4 + 2 * slot
         listed = self._vtable_sizes >= entry + 2
-        offsets = gather(self.buffer.data, (self._vtables + entry) * listed, "u2") * listed
+        offsets = self.buffer.gather((self._vtables + entry) * listed, "u2") * listed
         stored = offsets > 0
         return stored, (self.positions + offsets)[stored]
 
@@ -133,24 +168,20 @@ class Tables:
             return Ragged(np.empty(0, dtype), lengths)
         if limit:
             limits.require(int(lengths.max(initial=0)), *limit)
-        self.buffer.spend(int(lengths.sum()) * item_size)
-        return Ragged(gather(self.buffer.data, runs(starts, lengths, item_size), dtype), lengths)
+        self.buffer.budget.spend(int(lengths.sum()) * item_size * _BYTE_COST, "tables")
+        return Ragged(self.buffer.gather(runs(starts, lengths, item_size), dtype), lengths)
 
     def children(self, slot: int, limit: int, what: str) -> tuple[Tables, Ragged]:
         """Join every table's vector of tables. The second result says whose each one is."""
         starts, lengths = self.spans(slot, 4)
         total = int(lengths.sum())
         limits.require(total, limit, what)
-        self.buffer.spend(total * _TABLE_COST)
+        self.buffer.expect_tables(total)
         positions = self.buffer.follow(runs(starts, lengths, 4))
         return Tables(self.buffer, positions), Ragged(positions, lengths)
 
     def strings(self, slot: int) -> list[str]:
         starts, lengths = self.spans(slot, 1)
         limits.require(int(lengths.max(initial=0)), limits.NAME_BYTES, "bytes in a name")
-        self.buffer.spend(int(lengths.sum()))
-        data = self.buffer.data
-        return [
-            str(data[start:stop], "utf-8", "replace")
-            for start, stop in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        ]
+        self.buffer.budget.spend(int(lengths.sum()) * _BYTE_COST, "tables")
+        return self.buffer.texts(starts, lengths)

@@ -1,12 +1,11 @@
 """Operators' builtin options, decoded on demand by the generated accessors."""
 
-import struct
 from functools import cache
 from typing import Any
 
 from qlint.reader import limits
 from qlint.reader.model.bindings import enumeration, generated
-from qlint.reader.model.flatbuffer import truncated
+from qlint.reader.model.flatbuffer import Flatbuffer
 from qlint.reader.model.schemas import Schema
 
 # Members of the second options union are numbered from here on.
@@ -28,9 +27,38 @@ def _accessor(options_type: int, field: str) -> tuple[Any, str] | None:
     return (options, method) if hasattr(options, method) else None
 
 
+class _Table:
+    """What the accessors ask of `flatbuffers.Table`, which would need the whole file in memory."""
+
+    def __init__(self, buffer: Flatbuffer, position: int) -> None:
+        self._buffer = buffer
+        self.Pos = position
+
+    def Offset(self, entry: int) -> int:
+        vtable = self.Pos - self._integer(self.Pos, 4, signed=True)
+        return self._integer(vtable + entry, 2) if entry < self._integer(vtable, 2) else 0
+
+    def Get(self, flags: Any, position: int) -> Any:
+        return flags.packer_type.unpack(self._buffer.bytes_at(position, flags.bytewidth))[0]
+
+    def Vector(self, offset: int) -> int:
+        return self.Pos + offset + self._integer(self.Pos + offset, 4) + 4
+
+    def VectorLen(self, offset: int) -> int:
+        return self._integer(self.Vector(offset) - 4, 4)
+
+    def String(self, position: int) -> str:
+        start, length = self.Vector(position - self.Pos), self.VectorLen(position - self.Pos)
+        limits.require(length, limits.NAME_BYTES, "bytes in a name")
+        return self._buffer.bytes_at(start, length).decode(errors="replace")
+
+    def _integer(self, position: int, size: int, signed: bool = False) -> int:
+        return int.from_bytes(self._buffer.bytes_at(position, size), "little", signed=signed)
+
+
 class OptionReader:
-    def __init__(self, data: memoryview, schema: Schema) -> None:
-        self._data = data
+    def __init__(self, buffer: Flatbuffer, schema: Schema) -> None:
+        self._buffer = buffer
         self._schema = schema
         self._known: dict[tuple[int, int, str], Any] = {}
 
@@ -46,17 +74,11 @@ class OptionReader:
         if accessor is None:
             return None
         options, method = accessor[0](), accessor[1]
-        try:
-            options.Init(self._data, position)
-            if length := getattr(options, f"{method}Length", None):
-                limits.require(length(), limits.RANK, f"values in the option {field}")
-                return tuple(map(getattr(options, method), range(length())))
-            value = getattr(options, method)()
-        except (struct.error, TypeError) as error:  # how the accessors meet a bad offset
-            raise truncated(len(self._data)) from error
+        options._tab = _Table(self._buffer, position)
+        if length := getattr(options, f"{method}Length", None):
+            limits.require(length(), limits.RANK, f"values in the option {field}")
+            return tuple(map(getattr(options, method), range(length())))
+        value = getattr(options, method)()
         if field in _ENUMERATIONS:
             return enumeration(_ENUMERATIONS[field]).get(value, str(value))
-        if isinstance(value, bytes):
-            limits.require(len(value), limits.NAME_BYTES, "bytes in a name")
-            return value.decode(errors="replace")
         return self._schema.dtype(value) if field in _TYPE_FIELDS else value

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from qlint.reader.data import Data
 from qlint.reader.model.bindings import enumeration
 
 
@@ -60,5 +61,5 @@ CIRCLE = Schema(
 BY_IDENTIFIER = {b"TFL3": TFLITE, b"CIR0": CIRCLE}
 
 
-def schema_of(data: bytes | memoryview) -> Schema | None:
+def schema_of(data: bytes | Data) -> Schema | None:
     return BY_IDENTIFIER.get(bytes(data[4:8]))

@@ -1,4 +1,4 @@
-"""The values of constants, read in place and a bounded piece at a time."""
+"""The values of constants, read a bounded piece at a time."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qlint.ir.dtypes import BITS, INTEGER_RANGE
-from qlint.reader.files import RESIDENT_BYTES, release
-from qlint.reader.model.flatbuffer import damaged
+from qlint.reader.data import Data, in_memory, joined
+from qlint.reader.limits import Budget
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,18 +19,12 @@ if TYPE_CHECKING:
 READABLE = frozenset({*INTEGER_RANGE, "bool", "float16", "float32", "float64"})
 
 _CHUNK_ELEMENTS = 1 << 20
-_FAULT_BYTES = 1 << 16  # what the kernel maps around the smallest read
-
-# Tensors may share or overlap their data, so reading is rationed by the size of the file.
-_ALLOWANCE_PER_BYTE = 32
-_ALLOWANCE_BASE = 16 << 20
 
 
 class ByteStorage:
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: Data, budget: Budget) -> None:
         self.data = data
-        self._allowance = _ALLOWANCE_PER_BYTE * len(data) + _ALLOWANCE_BASE
-        self._resident = 0
+        self._budget = budget
 
     def rows(self, tensor: Tensor, width: int) -> Iterator[NDArray[Any]]:
         step, total = max(_CHUNK_ELEMENTS // width, 1) * width, tensor.elements
@@ -38,10 +32,10 @@ class ByteStorage:
             yield self._read(tensor, start, min(start + step, total)).reshape(-1, width)
 
     def joined(self, tensors: Sequence[Tensor]) -> NDArray[Any]:
-        joined, kind = bytearray(), np.dtype(tensors[0].dtype).newbyteorder("<")
-        for tensor in tensors:
-            joined += self._bytes(tensor.offset, tensor.offset + tensor.elements * kind.itemsize)
-        return np.frombuffer(joined, kind)
+        kind = np.dtype(tensors[0].dtype).newbyteorder("<")
+        spans = [(t.offset, t.offset + t.elements * kind.itemsize) for t in tensors]
+        self._budget.spend(sum([stop - start for start, stop in spans]), "tensors")
+        return np.frombuffer(joined(self.data, spans), kind)
 
     def _read(self, tensor: Tensor, start: int, stop: int) -> NDArray[Any]:
         bits = BITS[tensor.dtype]
@@ -58,11 +52,5 @@ class ByteStorage:
         return values.ravel()[start % per_byte :][: stop - start]
 
     def _bytes(self, start: int, stop: int) -> memoryview:
-        self._allowance -= stop - start
-        if self._allowance < 0:
-            raise damaged("its tensors describe far more data than the file holds")
-        self._resident += stop - start + _FAULT_BYTES
-        if self._resident > RESIDENT_BYTES:
-            self._resident = 0
-            release(self.data)
-        return self.data[start:stop]
+        self._budget.spend(stop - start, "tensors")
+        return in_memory(self.data[start:stop])

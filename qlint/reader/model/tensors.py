@@ -11,6 +11,7 @@ import numpy as np
 from qlint.ir.dtypes import BITS
 from qlint.ir.model import ExternalFault, Tensor
 from qlint.reader import limits
+from qlint.reader.data import Data
 from qlint.reader.model.flatbuffer import Tables, damaged, truncated
 from qlint.reader.model.quantization import read_quantization
 from qlint.reader.model.schemas import CIRCLE, Schema
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from qlint.support.ragged import Indices
 
 # Gives the bytes of a file that a model names, or why they cannot be had.
-OpenExternal = Callable[[str], memoryview | ExternalFault]
+OpenExternal = Callable[[str], Data | ExternalFault]
 
 _SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _VARIABLE, _SPARSITY, _SIGNATURE = range(8)
 _COMPRESSION = _EXTERNAL_BUFFER = 10  # Circle's and TFLite's use of one slot
@@ -73,7 +74,7 @@ def read_tensors(
     needed = np.ceil(elements * np.array([bits[code] for code in type_codes]) / 8)
     negative = Ragged(shapes.values < 0, shapes.lengths).reduce(np.logical_or)
     readable = constant & ~encoded & ~negative & (needed > 0) & (needed <= sizes)
-    storage = ByteStorage(tables.buffer.data)
+    storage = ByteStorage(tables.buffer.data, tables.buffer.budget)
 
     subgraphs = layout.owners()
     return tuple(
@@ -123,7 +124,11 @@ def attach_external(
         if (file := paths[group]) not in storages:
             limits.require(len(storages) + 1, limits.EXTERNAL_FILES, "weight files or more")
             data = open_external(file) if open_external else "unreachable"
-            storages[file] = data if isinstance(data, str) else ByteStorage(data)
+            if isinstance(data, str):
+                storages[file] = data
+            else:
+                root.buffer.budget.add_file(len(data))
+                storages[file] = ByteStorage(data, root.buffer.budget)
         if isinstance(storage := storages[file], str):
             tensor.external_fault = storage
         elif not 0 <= tensor.offset <= tensor.offset + tensor.size <= len(storage.data):

@@ -1,0 +1,62 @@
+"""The safety net for source that holds a model in a form that cannot be read.
+
+Whatever stands between the values (macros, casts, braces, designators, directives), a model shows
+as its identifier after a small offset, with many more values in the same statement.
+"""
+
+import re
+from collections.abc import Iterator
+
+from qlint.reader.containers.c_spellings import either, number
+from qlint.reader.containers.c_values import CHARACTER
+from qlint.reader.containers.member import Member, failing
+from qlint.reader.model.schemas import BY_IDENTIFIER
+
+UNNAMED = "(unnamed)"
+
+_DECLARATION_BYTES = 2000
+_NAME = rb"\b([A-Za-z_]\w*+)\s*+[\[=]"
+
+# Anything but a value, the end of a statement, or the `&&` and `||` of code that tests a header.
+_BETWEEN = (
+    rb"(?![0-9a-zA-Z])(?>\s++|#[^\n]{0,200}|\[[^\];]{0,40}\]|<[^<>;]{0,40}>|[A-Za-z_]\w*+"
+    rb"|[^\w;&|']){1,60}+"
+)
+_MORE_VALUES = rb"(?:%s(?>\d\w*|%s)){16}" % (_BETWEEN, CHARACTER)
+_OFFSET = rb"(?i:0x0*(?:[1-9a-f][048c]|[8c])|8|[1-9]\d\d?)[uUlL]*"
+
+
+def _forms(identifier: bytes) -> Iterator[tuple[list[bytes], bytes]]:
+    """For each size of value, the patterns for a model's start, and for a hint within it.
+
+    A hint begins with fixed characters, which makes it ten times quicker to look for.
+    """
+    whole = int.from_bytes(identifier, "little")
+    zero, halves = number(0), (whole & 0xFFFF, whole >> 16)
+    for offset, values in (([zero, zero], identifier), ([zero], halves), ([_OFFSET], [whole])):
+        first, *rest = map(number, values)
+        digits = {format(values[0], base).encode() for base in "xXdob"} | {identifier[:1] + b"'"}
+        yield [*offset, first, *rest], either(digits) + _BETWEEN.join([b"[uUlL']*", *rest])
+    leading = b"%d" % ((whole << 32) // 10_000)  # 64 bits hold the offset too
+    yield [rb"(?i:0x%x0000[0-9a-f]{4}|%s\d{4})[uUlL]*" % (whole, leading)], leading
+
+
+_STARTS, _HINTS = zip(*(form for name in BY_IDENTIFIER for form in _forms(name)), strict=True)
+_START = rb"(?<!\w)%s%s" % (either(map(_BETWEEN.join, _STARTS)), _MORE_VALUES)
+
+
+def lookalikes(code: bytes | bytearray) -> Iterator[Member]:
+    """`code` is the source without its comments and the arrays that were read, line for line."""
+    if not any(re.search(hint, code) for hint in _HINTS):
+        return
+    line, counted = 1, 0
+    for found in re.finditer(_START, code):
+        line += code.count(b"\n", counted, found.start())
+        counted = found.start()
+        statement = code[max(counted - _DECLARATION_BYTES, 0) : counted].rpartition(b";")[2]
+        names = re.findall(_NAME, statement)
+        sentence = (
+            f"the values at line {line} start like a model, but in a form that qlint cannot read; "
+            "write them as a plain list, as `xxd -i` does, or check the model's own file instead"
+        )
+        yield Member(names[-1].decode() if names else UNNAMED, line, failing(sentence))

@@ -1,0 +1,17 @@
+"""Patterns for the ways in which C writes a given value."""
+
+from collections.abc import Iterable
+
+
+def either(patterns: Iterable[bytes]) -> bytes:
+    return b"(?:%s)" % b"|".join(patterns)
+
+
+def character(value: int) -> bytes:
+    """Between quotes."""
+    return rb"(?:\x%02x|\\0*%o|\\x0*(?i:%x))" % (value, value, value)
+
+
+def number(value: int) -> bytes:
+    spellings = f"(?i:(?:0x0*{value:x}|{value}|0+{value:o}|0b0*{value:b})[ul]{{0,3}})".encode()
+    return either((spellings, b"'%s'" % character(value))) if value < 128 else spellings
