@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
+from math import inf, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qlint.analysis.measures import eight_bit_step, output_limits
+from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import Quantization, Storage
 from qlint.support.ragged import Ragged, runs
@@ -49,18 +52,60 @@ def _scales(all_parameters: Sequence[Quantization], counts: Indices) -> NDArray[
     return all_parameters[0].pool[0][runs(starts, counts)]
 
 
-def with_bias_reaching(nodes: Sequence[Node], magnitude: int) -> list[Node]:
-    """The layers whose int32 bias holds a value at least so far from 0."""
-    groups: dict[Storage, list[Node]] = defaultdict(list)
+def real_bias(node: Node) -> NDArray[np.float64] | None:
+    """A layer's bias in real numbers, if it can be read and has the scales for that."""
+    bias, values = node.bias, node.bias.values()
+    if values is not None and bias.dtype in FLOATS:
+        return values.astype(np.float64)
+    if values is None or bias.quantization.count not in (1, len(values)):
+        return None
+    return values.astype(np.float64) * bias.quantization.scales
+
+
+_INT32_LIMIT = 1 << 31
+# Working int32 biases stay below 0.75 of the limit. An int64 one may be anything but the limit.
+_CLAMPED_FROM = {"int32": int(0.99 * _INT32_LIMIT), "int64": _INT32_LIMIT - 1}
+_FEWEST_PEERS = 4
+
+
+def clamped_biases(nodes: Sequence[Node]) -> Iterator[tuple[Node, Indices]]:
+    """The layers whose bias was clamped to int32, each with the channels where it was."""
+    groups: dict[tuple[Storage, str], list[Node]] = defaultdict(list)
     for node in nodes:
         bias = node.bias
-        if bias.dtype == "int32" and bias.storage:
-            groups[bias.storage].append(node)
-    found: list[Node] = []
-    for storage, group in groups.items():
-        values = storage.joined([node.bias for node in group])
-        far = (values >= magnitude) | (values <= -magnitude)
-        if far.any():
-            lengths = np.array([node.bias.elements for node in group])
-            found += compress(group, Ragged(far, lengths).reduce(np.logical_or).tolist())
-    return found
+        if bias.dtype in _CLAMPED_FROM and bias.storage:
+            groups[bias.storage, bias.dtype].append(node)
+    for (storage, dtype), group in groups.items():
+        values, least = storage.joined([node.bias for node in group]), _CLAMPED_FROM[dtype]
+        far = (values >= least) | (values <= -least)
+        if not far.any():
+            continue
+        biases = Ragged(values, np.array([node.bias.elements for node in group]))
+        for number in np.flatnonzero(Ragged(far, biases.lengths).reduce(np.logical_or)).tolist():
+            part = slice(*biases.bounds[number : number + 2])
+            if int(values[part].min()) >= -_INT32_LIMIT and int(values[part].max()) <= _INT32_LIMIT:
+                yield group[number], np.flatnonzero(far[part])
+
+
+def clamping_error(node: Node, channels: Indices) -> float:
+    """What clamped biases are likely to cost a layer, as a root mean square in 8-bit steps.
+
+    The true values are lost, and their signs too: a quantizer's cast gives the least int32 for
+    any overflow. The layer's other weak channels stand in for them, or under a ReLU those with the
+    lowest biases, since that is where channels die.
+    """
+    bias, output = real_bias(node), node.output
+    if bias is None or len(channels) == len(bias) or output.dtype not in NARROW:
+        return inf
+    limits, stored = output_limits(node), bias[channels]
+    scales = np.resize(node.bias.quantization.scales, len(bias))
+    others = np.delete(bias, channels)
+    order = np.argsort(others if limits[0] == 0 else np.delete(scales, channels), kind="stable")
+    peers = np.sort(others[order[: max(len(others) // 4, _FEWEST_PEERS)]])
+    likely = np.where(stored > 0, np.abs(peers).max(), peers[len(peers) // 2])
+    given = np.clip(stored, *limits)
+    squares = (given - np.clip(likely, *limits)) ** 2
+    if node.bias.dtype == "int32":  # half of all sums then overflow, which flips the sign
+        squares = np.maximum(squares, (given - np.clip(-stored, *limits)) ** 2 / 2)
+    step = eight_bit_step(output)
+    return sqrt(squares.sum() / len(bias)) / step if step > 0 else inf

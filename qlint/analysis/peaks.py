@@ -47,7 +47,7 @@ def measure_peaks(wanted: Iterable[Channels], measures: Measures) -> dict[Channe
             alike[axis, (weights.storage, weights.dtype, weights.shape)].append(weights)
     found: dict[Channels, Peaks] = {}
     for (axis, _), group in alike.items():
-        step = _BATCH if _is_small(group[0]) else 1
+        step = _BATCH if is_small(group[0]) else 1
         for batch in (group[start : start + step] for start in range(0, len(group), step)):
             if (peaks := channel_peaks(batch, axis, measures)) is not None:
                 found.update(zip(((w, axis) for w in batch), _summaries(peaks), strict=True))
@@ -60,7 +60,7 @@ def channel_peaks(
     """A row of peaks for each tensor: for one of any size, or for several small ones alike."""
     first = batch[0]
     extremes: Sequence[NDArray[Any]] | None
-    if first.storage and _is_small(first):
+    if first.storage and is_small(first):
         shape = len(batch), prod(first.shape[:axis]), first.shape[axis], -1
         values = first.storage.joined(batch).reshape(shape)
         extremes = values.min((1, 3)), values.max((1, 3))
@@ -83,7 +83,7 @@ def may_be_zero(weights: Tensor, axis: int, share: float) -> bool:
 
     It spares a scan of large weights, which nearly always have few such channels.
     """
-    if not weights.storage or weights.dtype not in NARROW or _is_small(weights) or axis != 0:
+    if not weights.storage or weights.dtype not in NARROW or is_small(weights) or axis != 0:
         return True
     channels, zero = prod(weights.shape[:1]), weights.quantization.zero_point
     needed = int((1 - share) * channels) + 1
@@ -95,7 +95,7 @@ def may_be_zero(weights: Tensor, axis: int, share: float) -> bool:
     return needed > 0
 
 
-def _is_small(weights: Tensor) -> bool:
+def is_small(weights: Tensor) -> bool:
     return BITS[weights.dtype] >= 8 and weights.elements <= _SMALL_BYTES
 
 

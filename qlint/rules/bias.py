@@ -1,16 +1,18 @@
 """QL33x: biases, and the sums that they are added to."""
 
 from collections.abc import Iterator
+from math import hypot
 
 import numpy as np
 
 from qlint.analysis.biases import (
     ROUNDING,
+    clamped_biases,
+    clamping_error,
     runtime_checks_bias,
-    with_bias_reaching,
     with_drifting_bias,
 )
-from qlint.analysis.measures import channel_sums, full_scale
+from qlint.analysis.measures import HARMFUL_STEPS, channel_sums, full_scale
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
@@ -194,25 +196,34 @@ def shared_bias(visit: Visit) -> Iterator[Problem]:
     return (p for p in visit.shared(_wrong_bias_scales) if _is_shared(visit, p.tensor))
 
 
-_CLAMPED = int(0.99 * _INT32_MAX)  # working models stay below 0.75
+_HARMLESS_CLAMP = Cause(
+    message="{n} {bias is|biases are} clamped at the int32 limit, though probably with little harm",
+    level="note",
+)
 
 
 @rule("QL334", "warning", "{n} {bias is|biases are} clamped at the int32 limit")
 def saturated_bias(visit: Visit) -> Iterator[Problem]:
-    """A stored bias is within 1% of the limit of int32, so it was almost certainly clamped.
+    """A bias did not fit in int32 and was clamped, even if it is stored as int64.
 
     A near-dead channel gets a tiny weight scale, and its bias no longer fits. That channel's
-    output is wrong on every runtime, and adding to the bias can overflow and flip its sign.
+    output is wrong on every runtime, and adding to the bias can overflow and flip its sign. AI Edge
+    Quantizer does this without a word.
 
-    Fix: convert again with a current converter, which raises such a channel's weight scale until
-      the bias fits; or prune the channel.
+    The harm is estimated from the biases of the layer's other weak channels. Where it is small, as
+    for channels that a ReLU would switch off anyway, this is only a note.
+
+    Fix: keep these layers in float, or convert with TensorFlow, which raises such a channel's
+      weight scale until the bias fits.
+    AI Edge Quantizer, with NAMES a regular expression for these layers' names: add
+      q.update_quantization_recipe(NAMES, Op.ALL_SUPPORTED, algorithm_key="no_quantize")
     """
-    for node in with_bias_reaching(visit.nodes(Trait.LAYER), _CLAMPED):
-        values = node.bias.values()
-        if values is not None:
-            channel = int(np.abs(values.astype(np.int64)).argmax())
-            found = f"{values[channel]:,} in channel {channel}"
-            yield Problem(node, node.bias, found, "well inside int32")
+    clamped = dict(clamped_biases(visit.nodes(Trait.LAYER)))
+    errors = {node: clamping_error(node, channels) for node, channels in clamped.items()}
+    cause = _HARMLESS_CLAMP if hypot(*errors.values()) < HARMFUL_STEPS else USUAL
+    for node, (first, *others) in clamped.items():
+        found = f"clamped in channel {first}" + (f" and {len(others)} more" if others else "")
+        yield Problem(node, node.bias, found, "well inside int32", cause, errors[node])
 
 
 # Fewer products than this cannot overflow int32, whatever the 8-bit weights are.

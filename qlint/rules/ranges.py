@@ -1,9 +1,8 @@
 """QL4xx: parameters that are legal, and destroy the result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from qlint.analysis.measures import full_scale
-from qlint.analysis.peaks import may_be_zero, measure_peaks
+from qlint.analysis.measures import eight_bit_step, variance_terms
 from qlint.ir.dtypes import NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
@@ -54,6 +53,14 @@ def scores_share_scale(visit: Visit) -> Iterator[Problem]:
 
 
 _COARSEST_LOGIT_STEP = 16  # neighbouring levels are then e^16 apart in probability
+_COPIES = Trait.MOVES, Trait.CONVERTS
+_LOST = Cause(
+    "lost",
+    "{n} attention {mask has|masks have} been quantized to nothing, and {hides|hide} no token",
+    help="mask with a small number, and calibrate on samples that have padding.\n"
+    "Hugging Face: its own mask is the least float32, so call the model with\n"
+    "attention_mask=(1 - mask.float())[:, None, None, :] * -30",
+)
 
 
 @rule(
@@ -63,77 +70,70 @@ _COARSEST_LOGIT_STEP = 16  # neighbouring levels are then e^16 apart in probabil
     withholds="layers",
 )
 def mask_swamps_logits(visit: Visit) -> Iterator[Problem]:
-    """A mask such as -1e9 sets the scale of a SOFTMAX input.
+    """An attention mask of a huge negative number, such as -1e9, cannot be quantized.
 
-    All real logits then round to one value, and attention becomes a plain average, on every
-    runtime.
+    Either it sets the scale of the SOFTMAX input. All real logits then round to one value, and
+    attention becomes a plain average. Or calibration skips it as infinite, as with Hugging Face's
+    mask of the least float32. The mask then has no range and hides nothing, so the model attends to
+    padding or to later tokens. Both are wrong on every runtime.
 
     Fix: mask with a small number, such as -12 below the lowest logit, and convert again.
     """
     seen: set[Tensor] = set()
+    behind: set[Tensor] = set()
     for node in visit.nodes("SOFTMAX"):
         logits = node.input
-        step = logits.quantization.scale
-        if step < _COARSEST_LOGIT_STEP or logits.dtype not in NARROW:
-            continue
-        low, high = real_range(logits)
-        one_sided = high < -low / 8 or logits.dtype == "int16"  # which is always symmetric
-        if one_sided and step * node.op.option("beta", 1.0) >= _COARSEST_LOGIT_STEP:
-            found, mask = f"scale {number(step)}", _mask_behind(visit, logits, seen)
+        if _is_swamped(node):
+            step, mask = logits.quantization.scale, _behind(visit, logits, _is_coarse, behind)
+            found = f"scale {number(step)}"
             yield Problem(None, logits, found, "a scale below 1", harm=step, also=mask)
+        elif len(logits.shape) > 2:
+            for lost in _lost_masks(visit, logits, seen):
+                mask = _behind(visit, lost, _is_collapsed, behind)
+                yield Problem(None, lost, _range_text(lost), "range -30 to 0", _LOST, also=mask)
 
 
-def _mask_behind(visit: Visit, logits: Tensor, seen: set[Tensor]) -> tuple[Tensor, ...]:
-    """The tensors that build the mask are as coarse, for the same reason."""
-    mask, pending = [], [logits]
+def _is_coarse(tensor: Tensor) -> bool:
+    return tensor.quantization.scale >= _COARSEST_LOGIT_STEP
+
+
+def _is_swamped(softmax: Node) -> bool:
+    logits = softmax.input
+    if not _is_coarse(logits) or logits.dtype not in NARROW:
+        return False
+    low, high = real_range(logits)
+    one_sided = high < -low / 8 or logits.dtype == "int16"  # which is always symmetric
+    step = logits.quantization.scale * softmax.op.option("beta", 1.0)
+    return one_sided and step >= _COARSEST_LOGIT_STEP
+
+
+def _lost_masks(visit: Visit, logits: Tensor, seen: set[Tensor]) -> Iterator[Tensor]:
+    """The activations with no range that are added to logits which do have one."""
+    pending = [] if _is_collapsed(logits) else [logits]
     while pending:
         tensor = pending.pop()
-        if tensor not in seen and tensor.quantization.scale >= _COARSEST_LOGIT_STEP:
+        if tensor in seen or not (node := visit.graph.producers.get(tensor)):
+            continue
+        seen.add(tensor)
+        if not _is_collapsed(tensor):
+            if node.opcode == "ADD" or not node.row.traits.isdisjoint(_COPIES):
+                pending += node.data
+        elif visit.graph.stored(tensor) is ABSENT and not visit.measures.is_zero(tensor):
+            yield tensor
+
+
+def _behind(
+    visit: Visit, start: Tensor, alike: Callable[[Tensor], bool], seen: set[Tensor]
+) -> tuple[Tensor, ...]:
+    """The tensors that build a mask have its fault, for the same reason."""
+    mask, pending = [], [start]
+    while pending:
+        tensor = pending.pop()
+        if tensor not in seen and alike(tensor):
             seen.add(tensor)
             mask.append(tensor)
             pending += producer.data if (producer := visit.graph.producers.get(tensor)) else ()
     return tuple(mask)
-
-
-# Trained convolutions often have dead filters, so it takes more of theirs to mean anything.
-_WIPED_SHARE = {"DEPTHWISE_CONV_2D": 0.25, "CONV_2D": 0.5, "TRANSPOSE_CONV": 0.5}
-
-
-@rule(
-    "QL403",
-    "warning",
-    "{n} {layer has|layers have} lost many channels to {its|their} one weight scale",
-)
-def wiped_channels(visit: Visit) -> Iterator[Problem]:
-    """With one scale for all channels, many of a convolution's channels are all zero.
-
-    A few large channels set the scale, and the small ones round to nothing. Folding batch
-    normalization into a depthwise convolution often does this. The file cannot show whether the
-    channels were already dead, so it takes a quarter of a depthwise convolution's, or half of
-    another's.
-
-    Fix: convert again from the float model, with a scale per channel.
-    TensorFlow: remove converter._experimental_disable_per_channel = True
-    AI Edge Quantizer: use QuantGranularity.CHANNELWISE
-    """
-    per_tensor = {
-        node: (weights, node.row.axis)
-        for node in visit.nodes(*_WIPED_SHARE)
-        if (weights := visit.graph.stored(node.weights)).quantization.count == 1
-        and weights not in visit.withheld
-        and may_be_zero(weights, node.row.axis, _WIPED_SHARE[node.opcode])
-    }
-    measured = measure_peaks(per_tensor.values(), visit.measures)
-    for node, (weights, axis) in per_tensor.items():
-        peaks = measured.get((weights, axis))
-        share = peaks.zeros / peaks.channels if peaks else 0
-        if (
-            peaks
-            and share >= _WIPED_SHARE[node.opcode]
-            and peaks.strongest > full_scale(weights) / 2
-        ):
-            found = f"{peaks.zeros} of {peaks.channels} channels are all zero"
-            yield Problem(node, weights, found, "a scale per channel", harm=share)
 
 
 _FEWEST_ALIKE = 3
@@ -194,13 +194,24 @@ def _width(tensor: Tensor) -> float:
     return high - low
 
 
-@rule("QL405", "warning", "{n} {activation has|activations have} a range of almost nothing")
+_DEAD_GATE = Cause(
+    "gate", "{n} {layer|layers} in a side branch never passed {its|their} ReLU", level="note"
+)
+
+
+@rule(
+    "QL405",
+    "warning",
+    "{n} {activation has|activations have} a range of almost nothing",
+    withholds="tensor",
+)
 def collapsed_range(visit: Visit) -> Iterator[Problem]:
     """An activation's whole range is under 1e-4.
 
     It saw only zeros during calibration, so any real value is clipped away, on every runtime. On
     an input, the calibration samples were all zero. A tensor that is zero by construction, such
-    as an LSTM's first state or the mean of normalized values, is not reported.
+    as an LSTM's first state or the mean of normalized values, is not reported. Training often
+    leaves a squeeze-and-excitation branch dead, which is harmless and only a note.
 
     Fix: calibrate on real data, preprocessed as in training. If the layer is dead, remove it.
     """
@@ -209,7 +220,15 @@ def collapsed_range(visit: Visit) -> Iterator[Problem]:
             continue
         if tensor not in visit.shared(_centred_means):
             harm = tensor in visit.graph.inputs
-            yield Problem(None, tensor, _range_text(tensor), "the range of real data", harm=harm)
+            cause = _DEAD_GATE if _is_dead_gate(visit, tensor) else USUAL
+            yield Problem(None, tensor, _range_text(tensor), "the range of real data", cause, harm)
+
+
+def _is_dead_gate(visit: Visit, tensor: Tensor) -> bool:
+    node = visit.graph.producers.get(tensor)
+    if not node or node.activation == "NONE" or _is_collapsed(node.input):
+        return False
+    return Trait.LAYER in node.row.traits and visit.measures.is_side_branch(node)
 
 
 def _is_collapsed(tensor: Tensor) -> bool:
@@ -238,6 +257,7 @@ _OVERSCALED = Cause(
     "QL406",
     "warning",
     "{n} {activation has|activations have} so wide a range that ordinary values round to nothing",
+    withholds="tensor",
 )
 def exploded_range(visit: Visit) -> Iterator[Problem]:
     """An activation's range is over a million wide, or an image input's 255 times too wide.
@@ -249,7 +269,7 @@ def exploded_range(visit: Visit) -> Iterator[Problem]:
       in place of exp.
     """
     for tensor in _activations(visit, 0, _WIDEST_RANGE / 65536):
-        if _width(tensor) > _WIDEST_RANGE:
+        if _width(tensor) > _WIDEST_RANGE and tensor not in visit.shared(_squares):
             yield Problem(None, tensor, _range_text(tensor), "the range of real data")
     for tensor in _quantized_inputs(visit):
         low, high = real_range(tensor)
@@ -258,6 +278,12 @@ def exploded_range(visit: Visit) -> Iterator[Problem]:
             if abs(low - wrong_low) + abs(high - wrong_high) < (wrong_high - wrong_low) / 50:
                 expected = f"range {wrong_low // 255} to {wrong_high // 255}"
                 yield Problem(None, tensor, _range_text(tensor), expected, _OVERSCALED)
+
+
+def _squares(visit: Visit) -> set[Tensor]:
+    """A normalization's are wide by nature, and are judged against its variance instead."""
+    roots = (node for node in visit.graph.select("RSQRT") if node.output.dtype in NARROW)
+    return {tensor for root in roots for tensor in variance_terms(visit.graph, root)}
 
 
 def _quantized_inputs(visit: Visit) -> list[Tensor]:
@@ -270,3 +296,45 @@ def _quantized_inputs(visit: Visit) -> list[Tensor]:
         for tensor in tensors
         if tensor.dtype in NARROW and tensor.quantization.count and tensor not in visit.withheld
     ]
+
+
+_NARROW_INPUT = 0.05  # standardized pixels, divided by 255 once more, span 0.02
+_LEAST_SWING = 128  # half of the output's range
+
+
+@rule(
+    "QL407",
+    "warning",
+    "{n} {input has|inputs have} so narrow a range that the model hardly depends on {it|them}",
+)
+def narrow_input(visit: Visit) -> Iterator[Problem]:
+    """An input's range is under 0.05, and the first layer's weights are made for a far wider one.
+
+    No input within that range could move the layer's output by half of its own range, which its
+    biases fill. The calibration data was probably divided by 255 twice. Real inputs are then
+    clipped to nearly nothing, on every runtime.
+
+    Fix: calibrate on real data, preprocessed exactly as in training.
+    """
+    for tensor in _quantized_inputs(visit):
+        width = _width(tensor)
+        layer = _first_layer(visit, tensor) if 0 < width < _NARROW_INPUT else None
+        if not layer or layer.output.dtype not in NARROW:
+            continue
+        if moments := visit.measures.moments(layer.weights, layer.row.axis):
+            swing = width * float(moments.norms(layer.weights).max()) * moments.terms**0.5
+            if swing < _LEAST_SWING * eight_bit_step(layer.output):
+                yield Problem(None, tensor, _range_text(tensor), "the range of real data")
+
+
+_MOST_COPIES = 4
+
+
+def _first_layer(visit: Visit, tensor: Tensor) -> Node | None:
+    """The layer that reads a tensor, perhaps padded, transposed or converted."""
+    for _ in range(_MOST_COPIES + 1):
+        readers = visit.graph.consumers.get(tensor, ())
+        if layer := next((node for node in readers if Trait.LAYER in node.row.traits), None):
+            return layer
+        tensor = next((n.output for n in readers if not n.row.traits.isdisjoint(_COPIES)), ABSENT)
+    return None

@@ -753,7 +753,13 @@ def merged_biases(net):
     net.operator("layer").inputs[2] = net["first/bias"]
 
 
-@fault("saturated-bias", conv(), "inside int32", "litert wrong, tflm wrong", "warning")
+def strong_biases():
+    net = conv()()
+    net["layer/bias"].data *= 4
+    return net
+
+
+@fault("saturated-bias", strong_biases, "inside int32", "litert wrong, tflm wrong", "warning")
 def clamped_bias(net):
     weights, bias = net["layer/weights"], net["layer/bias"]
     weights.scale[1] *= 1e-9
@@ -822,7 +828,7 @@ def huge_mask(net):
 
 @fault("wiped-channels", depthwise(), "per channel", "litert wrong", "warning")
 def one_channel_sets_the_scale(net):
-    wiped = depthwise(per_channel=False, gains=(1000, 1, 1, 1))()
+    wiped = depthwise(per_channel=False, gains=(1, 1e-3, 1e-3, 1e-3))()
     net.subgraphs = wiped.subgraphs
 
 
@@ -878,6 +884,57 @@ case(
 def images_not_preprocessed(net):
     rescale_input(2 / net["input"].scale)(net)
     net["input"].zero_point = 0
+
+
+case("divided", "narrow-input", dense(), rescale_input(1 / 255), "real", "litert wrong", "warning")
+
+
+# The next ones are shown on LiteRT in tests/rules/test_accuracy_from_the_file.py.
+
+
+@fault("amplified-rounding", depthwise(), "under 4.5", level="warning")
+def boosted_channels(net):
+    net.subgraphs = depthwise(gains=(1, 1, 100, 100))().subgraphs
+
+
+def dynamic_pair(gains=1.0):
+    """The TensorFlow converter leaves a small layer's weights in float."""
+    net = Net(dtype="float32").conv("small", gains=1 / np.asarray(gains))
+    return net.depthwise("layer", weight_dtype="int8", gains=gains)
+
+
+@fault("amplified-rounding", dynamic_pair, "under 4.5", level="warning")
+def boosted_at_run_time(net):
+    net.subgraphs = dynamic_pair((1, 1, 100, 100)).subgraphs
+
+
+case("x255", "coarse-logits", unary("LOGISTIC"), put("input", scale=8), "below 1", level="warning")
+
+
+def normalization():
+    net = Net((4, 16))
+    net.rescale("MUL", "squares", net.last).rescale("MEAN", "variance", [1], shape=(4,))
+    return net.rescale("RSQRT", "layer")
+
+
+case("outlier", "coarse-variance", normalization, put("squares", scale=200), "0.", level="warning")
+
+
+@fault("low-bit-vocabulary", dense(units=8192), "int8", level="warning")
+def packed_head(net):
+    net.subgraphs = dense(units=8192, weight_dtype="int4")().subgraphs
+
+
+def stack(weight_dtype="int8"):
+    net = Net((1, 64))
+    for depth in range(60):
+        net.dense(f"layer{depth}", 64, weight_dtype=weight_dtype)
+    return net
+
+
+@fault("low-bit-weights", stack, "8 bits", level="warning")
+def packed_throughout(net):
+    net.subgraphs = stack("int4").subgraphs
 
 
 # Conversions
