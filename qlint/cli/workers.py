@@ -24,5 +24,5 @@ def execute(jobs: Sequence[Job]) -> Iterator[list[ModelReport]]:
 
 
 def _check(job: Job) -> list[ModelReport]:
-    gc.collect()  # what the file before it left
+    gc.collect(0)  # what the file before it left, without going through earlier reports again
     return check_file(job)

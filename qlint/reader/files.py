@@ -11,20 +11,21 @@ from qlint.support.errors import ModelError
 from qlint.support.textfiles import is_stream
 
 STDIN = "-"
+SMALL_BYTES = 1 << 16  # reading so little costs less than opening the file again
 
-_PIPE_PIECE_BYTES = 1 << 16
+_PIECE_BYTES = 1 << 16
 
 
 def load(path: str) -> Data:
-    """A pipe is read now, and a file when its bytes are needed."""
+    """A pipe or a small file is read now, and another file when its bytes are needed."""
     try:
         source = 0 if path == STDIN else path
         with open_file(source) as file:
             status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and status.st_size:
+            if stat.S_ISREG(status.st_mode) and status.st_size > SMALL_BYTES:
                 return Extent(source, version_of(status), range(file.tell(), status.st_size))
             data = bytearray()
-            while part := file.read(_PIPE_PIECE_BYTES):
+            while part := file.read(_PIECE_BYTES):
                 data += part
                 limits.require_in_memory(len(data), "the stream")
             return memoryview(data).toreadonly()

@@ -10,7 +10,8 @@ import pytest
 from fixtures.containers import c_array, c_strings, c_values, mutations
 from fixtures.net import Net
 from qlint.reader.containers import c_values as parser
-from qlint.reader.containers.search import NoModelError, members
+from qlint.reader.containers.member import NoModelError
+from qlint.reader.containers.search import members
 from qlint.support.errors import ModelError
 from tests.support.helpers import command
 
@@ -81,6 +82,7 @@ UNREADABLE = {
     "static_cast": braced(c_values(DATA, "static_cast<uint8_t>(0x{:02X}u)".format)),
     "template": braced(c_values(DATA, "Bits<8>({})".format)),
     "wrapped characters": braced(c_values(DATA, lambda value: f"B({character(value)})")),
+    "prefixed characters": braced(c_values(DATA, lambda value: f"u8{character(value)}")),
     "own suffix": braced(c_values(DATA, "{}_b".format)),
     "parentheses": braced(c_values(DATA, "({}) /* 1; */".format)),
     "designated": braced(", ".join(f"[{n}] = {value}" for n, value in enumerate(DATA))),

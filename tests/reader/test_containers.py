@@ -13,7 +13,8 @@ import pytest
 import qlint
 from fixtures.containers import c_array, litertlm, litertlm_header, mutations, zip_bundle
 from fixtures.net import Net
-from qlint.reader.containers.search import NoModelError, members
+from qlint.reader.containers.member import NoModelError
+from qlint.reader.containers.search import members
 from qlint.support.errors import ModelError
 from tests.support.helpers import ROOT, command
 

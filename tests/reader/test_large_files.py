@@ -70,9 +70,9 @@ def test_the_api_says_that_a_file_shrank(folder):
     ids=["removed", "cut further on", "written again"],
 )
 def test_parts_of_two_versions_are_never_mixed(folder, change):
-    data = files.load("small.tflite")
+    data = files.load("big.tflite")
     assert bytes(data[4:8]) == b"TFL3"
-    change("small.tflite")
+    change("big.tflite")
     with pytest.raises(ModelError, match=CHANGED):
         bytes(data[4:8])
 

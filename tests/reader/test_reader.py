@@ -313,6 +313,7 @@ def test_what_is_constant():
 @pytest.fixture
 def on_disk(tmp_path, monkeypatch):
     """Makes any bytes a file that is read as a large one is, a page at a time."""
+    monkeypatch.setattr(files, "SMALL_BYTES", 0)
     monkeypatch.setattr(flatbuffer, "WHOLE_BELOW_BYTES", 0)
     monkeypatch.setattr(flatbuffer, "WHOLE_BELOW_BYTES_PER_TABLE", 0)
 

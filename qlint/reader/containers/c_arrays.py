@@ -4,15 +4,14 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from qlint.reader.containers.c_lookalikes import UNNAMED, lookalikes
+from qlint.reader.containers.c_lookalikes import DECLARATION_BYTES, UNNAMED, lookalikes
 from qlint.reader.containers.c_spellings import character, either, number
 from qlint.reader.containers.c_values import CAST, CHARACTER, COMMENT, GAP, STRING_BODY, Initializer
 from qlint.reader.containers.member import Member, failing, giving
-from qlint.reader.data import Data
+from qlint.reader.data import Data, Span
 from qlint.reader.model.schemas import BY_IDENTIFIER
 from qlint.support.errors import ModelError
 
-_DECLARATION_BYTES = 2000
 _WIDTHS = {"bytes": 1, "words": 4}
 
 
@@ -41,7 +40,7 @@ _END_OF_ALTERNATIVES = rb"(?:#[ \t]*endif%s){0,4}" % GAP  # of declarations that
 _TOKEN = re.compile(
     b"|".join(
         (
-            COMMENT,
+            COMMENT + GAP + rb"(?P<comment>)",
             CHARACTER,
             rb"\{" + GAP + _END_OF_ALTERNATIVES + _LIST_START,
             rb'"(?<=R")(?P<fence>\w{0,16})\(.*?(?:\)(?P=fence)"|\Z)',
@@ -74,21 +73,22 @@ def arrays(source: bytes) -> Iterator[Member]:
     if bare := _bare_list(source):
         yield bare
         return
-    skipped: deque[tuple[int, int]] = deque(maxlen=_DECLARATION_BYTES // 2)
+    skipped: deque[Span] = deque(maxlen=DECLARATION_BYTES // 2)
     position = previous = counted = disabled = 0
-    line, code = 1, _Code(source)
+    omitted: list[Span] = []  # from the search for lookalikes
+    line = 1
     while token := _TOKEN.search(source, position):
-        kind = token.lastgroup
-        if disabled or kind == "fence" or token[0].startswith(b"/"):
-            code.omit(position if disabled else token.start(), token.end())
-        position = token.end()
-        if kind is None or kind == "fence":
-            skipped.append(token.span())
+        kind, span = token.lastgroup, token.span()
+        if disabled and kind in _WIDTHS:
+            span = token.start(), token.start() + 1  # the rest of the token may hold an `#endif`
+        if disabled or kind in ("comment", "fence"):
+            omitted.append((position, span[1]) if disabled else span)
+        position = span[1]
+        if kind in ("comment", "fence", None):
+            skipped.append(span)
         elif kind not in ("string", *_WIDTHS):
             disabled = _disabled_depth(disabled, kind)
-        elif disabled:
-            position = position if kind == "string" else token.start() + 1  # see any `#endif`
-        else:
+        elif not disabled:
             name, place = _name(source, previous, token.start(), skipped)
             line += source.count(b"\n", counted, place)
             initializer = Initializer(source, token.start() if kind == "string" else position)
@@ -96,23 +96,10 @@ def arrays(source: bytes) -> Iterator[Member]:
             counted, previous = place, position
             position = max(position, initializer.position)
             skipped.clear()
-            code.omit(token.start(), position)
-    code.omit(position if disabled else len(source), len(source))
-    yield from lookalikes(code.text)
-
-
-class _Code:
-    """What is left of the source for the safety net. Omitted parts keep their line breaks."""
-
-    def __init__(self, source: bytes) -> None:
-        self.text = bytearray()
-        self._source = source
-        self._done = 0
-
-    def omit(self, start: int, stop: int) -> None:
-        self.text += self._source[self._done : start]
-        self.text += b" " + b"\n" * self._source.count(b"\n", max(start, self._done), stop)
-        self._done = max(stop, self._done)
+            omitted.append((token.start(), position))
+    if disabled:
+        omitted.append((position, len(source)))
+    yield from lookalikes(source, omitted)
 
 
 def _bare_list(source: bytes) -> Member | None:
@@ -141,11 +128,9 @@ def _disabled_depth(depth: int, kind: str) -> int:
     return depth - 1 if depth and (kind == "endif" or (kind, depth) == ("else", 1)) else depth
 
 
-def _name(
-    source: bytes, earliest: int, stop: int, skipped: Iterable[tuple[int, int]]
-) -> tuple[str, int]:
+def _name(source: bytes, earliest: int, stop: int, skipped: Iterable[Span]) -> tuple[str, int]:
     """The identifier that is declared before `stop`, and where it is."""
-    start = max(earliest, stop - _DECLARATION_BYTES)
+    start = max(earliest, stop - DECLARATION_BYTES)
     code = bytearray(source[start:stop])
     for left, right in skipped:
         span = slice(max(left - start, 0), max(right - start, 0))

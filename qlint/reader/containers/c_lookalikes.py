@@ -5,16 +5,18 @@ as its identifier after a small offset, with many more values in the same statem
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 from qlint.reader.containers.c_spellings import either, number
 from qlint.reader.containers.c_values import CHARACTER
 from qlint.reader.containers.member import Member, failing
+from qlint.reader.data import Span
 from qlint.reader.model.schemas import BY_IDENTIFIER
 
 UNNAMED = "(unnamed)"
+DECLARATION_BYTES = 2000  # how far back an array's name is looked for
 
-_DECLARATION_BYTES = 2000
 _NAME = rb"\b([A-Za-z_]\w*+)\s*+[\[=]"
 
 # Anything but a value, the end of a statement, or the `&&` and `||` of code that tests a header.
@@ -26,34 +28,39 @@ _MORE_VALUES = rb"(?:%s(?>\d\w*|%s)){16}" % (_BETWEEN, CHARACTER)
 _OFFSET = rb"(?i:0x0*(?:[1-9a-f][048c]|[8c])|8|[1-9]\d\d?)[uUlL]*"
 
 
-def _forms(identifier: bytes) -> Iterator[tuple[list[bytes], bytes]]:
-    """For each size of value, the patterns for a model's start, and for a hint within it.
-
-    A hint begins with fixed characters, which makes it ten times quicker to look for.
-    """
+def _forms(identifier: bytes) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """For each size of value, the patterns for a model's start, and for hints within it."""
     whole = int.from_bytes(identifier, "little")
     zero, halves = number(0), (whole & 0xFFFF, whole >> 16)
     for offset, values in (([zero, zero], identifier), ([zero], halves), ([_OFFSET], [whole])):
         first, *rest = map(number, values)
-        digits = {format(values[0], base).encode() for base in "xXdob"} | {identifier[:1] + b"'"}
-        yield [*offset, first, *rest], either(digits) + _BETWEEN.join([b"[uUlL']*", *rest])
+        digits = {format(values[0], base).encode() for base in "xXdob"}
+        digits |= {identifier[:1] + b"'"} if values is identifier else set()
+        second = _BETWEEN.join([b"[uUlL']*", *rest[:1]])
+        yield [*offset, first, *rest], [spelling + second for spelling in sorted(digits)]
     leading = b"%d" % ((whole << 32) // 10_000)  # 64 bits hold the offset too
-    yield [rb"(?i:0x%x0000[0-9a-f]{4}|%s\d{4})[uUlL]*" % (whole, leading)], leading
+    yield [rb"(?i:0x%x0000[0-9a-f]{4}|%s\d{4})[uUlL]*" % (whole, leading)], [leading]
 
 
 _STARTS, _HINTS = zip(*(form for name in BY_IDENTIFIER for form in _forms(name)), strict=True)
-_START = rb"(?<!\w)%s%s" % (either(map(_BETWEEN.join, _STARTS)), _MORE_VALUES)
+_START = rb"(?:(?<!\w)|(?='))%s%s" % (either(map(_BETWEEN.join, _STARTS)), _MORE_VALUES)
+# Every branch starts with a fixed character, which makes a hint many times quicker to look for.
+_HINT = re.compile(b"|".join(chain(*_HINTS)))
 
 
-def lookalikes(code: bytes | bytearray) -> Iterator[Member]:
-    """`code` is the source without its comments and the arrays that were read, line for line."""
-    if not any(re.search(hint, code) for hint in _HINTS):
+def lookalikes(source: bytes, omitted: Sequence[Span]) -> Iterator[Member]:
+    """`omitted` has the comments, what is switched off and the arrays that were read, in order."""
+    bounds = [0, *chain.from_iterable(omitted), len(source)]
+    kept = [source[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
+    if not _HINT.search(b" ".join(kept)):
         return
+    gaps = (b" " + b"\n" * source.count(b"\n", *span) for span in omitted)
+    code = b"".join(chain.from_iterable(zip_longest(kept, gaps, fillvalue=b"")))  # line for line
     line, counted = 1, 0
     for found in re.finditer(_START, code):
         line += code.count(b"\n", counted, found.start())
         counted = found.start()
-        statement = code[max(counted - _DECLARATION_BYTES, 0) : counted].rpartition(b";")[2]
+        statement = code[max(counted - DECLARATION_BYTES, 0) : counted].rpartition(b";")[2]
         names = re.findall(_NAME, statement)
         sentence = (
             f"the values at line {line} start like a model, but in a form that qlint cannot read; "

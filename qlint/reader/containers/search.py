@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from qlint.reader.containers.member import Member, NoModelError, giving
+from qlint.reader.containers.member import Member, giving
 from qlint.reader.data import Data
 from qlint.reader.model.schemas import schema_of
-
-__all__ = ["Member", "NoModelError", "members"]
 
 
 def members(data: Data, path: str) -> Iterator[Member]:

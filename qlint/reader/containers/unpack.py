@@ -16,7 +16,7 @@ _EMPTY_SOURCE = "the source file holds no array that starts like a TFLite or Cir
 def unpack(data: Data, path: str) -> list[Member]:
     start = bytes(data[: foreign.START_BYTES])
     found: Iterable[Member] = ()
-    sentence, fault = foreign.describe(start), foreign.is_pointer(start)
+    sentence, fault = None, foreign.is_pointer(start)
     if is_bundle(start):
         found, sentence = bundled(data), _EMPTY_BUNDLE
         fault = suffixes.among(path, suffixes.MODELS)
@@ -30,7 +30,8 @@ def unpack(data: Data, path: str) -> list[Member]:
         fault = foreign.should_be_model(path, start) or not suffixes.among(path, suffixes.LIKELY)
     if members := _distinct(found):
         return members
-    raise (ModelError if fault else NoModelError)(foreign.recognise(start) or sentence)
+    sentence = foreign.recognise(start) or sentence or foreign.describe(start)
+    raise ModelError(sentence) if fault else NoModelError(sentence)
 
 
 def _distinct(members: Iterable[Member]) -> list[Member]:

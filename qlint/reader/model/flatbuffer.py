@@ -36,17 +36,6 @@ def truncated(size: int) -> ModelError:
     )
 
 
-def _gather(data: memoryview | bytearray, positions: Indices, dtype: str) -> NDArray[Any]:
-    """Read one little-endian value at each byte position."""
-    kind = np.dtype(f"<{dtype}")
-    size = kind.itemsize
-    if np.bitwise_or.reduce(positions) % size:  # some writers do not align what they should
-        return np.ndarray(len(data) - size + 1, kind, data, strides=(1,))[positions]
-    # As plain bytes, or NumPy would copy a whole file that lies unaligned in its container.
-    items = np.frombuffer(data, f"V{size}", len(data) // size)
-    return items.take(positions >> size.bit_length() - 1).view(kind)
-
-
 class Flatbuffer:
     def __init__(self, data: Data) -> None:
         self.budget = limits.Budget(len(data))
@@ -74,12 +63,20 @@ class Flatbuffer:
             raise truncated(len(self.data))
 
     def read(self, positions: Indices, dtype: str) -> NDArray[Any]:
+        if not len(positions):  # most models leave out most fields
+            return np.empty(0, dtype)
         self.require(positions + int(dtype[1]))
         return self.gather(positions, dtype)
 
     def gather(self, positions: Indices, dtype: str) -> NDArray[Any]:
-        """Like `read`, for positions that the caller has checked."""
-        return _gather(self._kept, self._places(positions), dtype)
+        """Read one little-endian value at each byte position, which the caller has checked."""
+        kept, places, kind = self._kept, self._places(positions), np.dtype(f"<{dtype}")
+        size = kind.itemsize
+        if np.bitwise_or.reduce(places) % size:  # some writers do not align what they should
+            return np.ndarray(len(kept) - size + 1, kind, kept, strides=(1,))[places]
+        # As plain bytes, or NumPy would copy a whole file that lies unaligned in its container.
+        items = np.frombuffer(kept, f"V{size}", len(kept) // size)
+        return items.take(places >> size.bit_length() - 1).view(kind)
 
     def bytes_at(self, start: int, length: int) -> bytes:
         if not 0 <= start <= len(self.data) - length:
