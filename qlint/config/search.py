@@ -35,4 +35,10 @@ def _candidates(folder: str) -> list[str]:
         names = list(_NAMES)
     names.sort(key=lambda name: (_NAMES.index(name.lower()), name not in _NAMES, name))
     paths = (os.path.join(folder, name) for name in names)
-    return [relative(path, os.curdir) for path in paths if os.path.isfile(path)]
+    return [relative(path, os.curdir) for path in paths if os.path.isfile(path) or _is_lost(path)]
+
+
+def _is_lost(path: str) -> bool:
+    """A link to settings that are gone must stop the run, which would otherwise have no policy."""
+    own = os.path.basename(path).lower() in OWN_NAMES
+    return own and os.path.islink(path) and not os.path.exists(path)

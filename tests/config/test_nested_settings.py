@@ -108,3 +108,9 @@ def test_what_did_not_apply_is_said_under_quiet_in_every_format(format):
     assert done.returncode == 0
     assert "overrides entry 1 matches no file" in said
     assert "not compared, since base has no such model" in said
+
+
+def test_a_link_to_settings_that_are_gone_stops_the_run():
+    Path("firmware/qlint.toml").symlink_to("../policies/qlint.toml")
+    with pytest.raises(qlint.UsageError, match=r"firmware/qlint\.toml: cannot be read"):
+        qlint.lint(".")
