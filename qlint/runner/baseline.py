@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from qlint.report.findings import LEVELS, ModelReport
@@ -18,7 +18,7 @@ _MARK = "qlint-baseline"
 _REQUIRED = ("path", "rule", "layer")
 _FIXED_LISTED = 10
 
-Checked = Sequence[tuple[Job, ModelReport]]  # the models that follow this baseline
+Checked = list[tuple[Job, ModelReport]]  # the models that follow one baseline or settings file
 
 
 class Baseline:
@@ -38,7 +38,7 @@ class Baseline:
         return self._entries.get(place, Counter())
 
     def _read(self, document: Any) -> None:
-        if not isinstance(document, dict) or _MARK not in document:
+        if not isinstance(document, dict) or not isinstance(document.get(_MARK), int):
             raise UsageError(f"{self.path}: this file is not a qlint baseline")
         if document[_MARK] not in (1, VERSION):
             raise UsageError(

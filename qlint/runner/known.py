@@ -6,13 +6,11 @@ from collections.abc import Collection
 
 from qlint.config.file import Ignore, SettingsFile
 from qlint.config.settings import Config
-from qlint.report.findings import ModelReport, Report
-from qlint.runner.baseline import Baseline
+from qlint.report.findings import Report
+from qlint.runner.baseline import Baseline, Checked
 from qlint.runner.file import Job
 from qlint.runner.hiding import Hiding
 from qlint.runner.idle import ignores_without_files, ignores_without_findings
-
-Checked = list[tuple[Job, ModelReport]]
 
 
 class Known:

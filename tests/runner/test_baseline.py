@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import qlint
 from fixtures.containers import zip_bundle
 from fixtures.net import Net
 from tests.support.faults import requantize_bias
@@ -210,3 +211,9 @@ def test_format_1_hides_what_it_hid_and_survives_a_partial_rewrite(tmp_path, dty
             assert (done.returncode, "has become worse" in done.stdout) == (0, True)
         command("other.tflite", "--write-baseline", "known.json", cwd=tmp_path)
         assert '"qlint-baseline": 2' in (tmp_path / "known.json").read_text()
+
+
+def test_a_format_that_is_no_number_is_not_blamed_on_the_release(tmp_path):
+    (tmp_path / "known.json").write_text('{"qlint-baseline": "2", "entries": []}')
+    with pytest.raises(qlint.UsageError, match="not a qlint baseline"):
+        qlint.lint(Net().bytes(), config=False, baseline=tmp_path / "known.json")
