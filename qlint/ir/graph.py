@@ -149,9 +149,10 @@ class Graph:
 
     def owner(self, tensor: Tensor) -> Node | None:
         """The operator that a report names for a tensor: for weights, the layer that uses them."""
-        if producer := self.producers.get(tensor):
+        producer = self.producers.get(tensor)
+        if producer and not tensor.decoding:
             return producer
-        reader = self.consumers[tensor][0] if tensor in self.consumers else None
+        reader = self.consumers[tensor][0] if tensor in self.consumers else producer
         for _ in ("DENSIFY", "DEQUANTIZE"):
             if reader and tensor.constant and Trait.UNPACKS in reader.row.traits:
                 reader = self.consumers.get(reader.output, (reader,))[0]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -78,6 +78,15 @@ class Quantization:
 NO_QUANTIZATION = Quantization()
 
 
+class Decoding(NamedTuple):
+    """How TFLM_DECODE makes a compressed constant, as its header says."""
+
+    method: int  # 0 is by tables of values
+    version: int
+    table_version: int
+    stray_tables: int = 0  # how many tables, if one for each scale would give other values
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Tensor:
     """A constant or an activation."""
@@ -98,6 +107,12 @@ class Tensor:
     storage: Storage | None = None  # None unless the values can be read
     external: str | None = None  # the file that holds the data, if not the model's own
     external_fault: ExternalFault = ""
+    decoding: Decoding | None = None  # if set, `constant`, `size` and `storage` are as decoded
+
+    @property
+    def computed(self) -> bool:
+        """Whether a runtime or a compiler lacks its values when it loads the model."""
+        return not self.constant or self.decoding is not None
 
     @property
     def elements(self) -> int:

@@ -204,6 +204,9 @@ FIXED_OUTPUTS = {
 }
 WIDENING_SOFTMAX_OUTPUT = (1 / 65536, -32768)  # from int8 to int16
 
+# The custom operator that TFLite Micro's `compress()` puts before each use of a constant
+TFLM_DECODE = "TFLM_DECODE"
+
 # Custom operators that hold a compiled program, and what compiled it
 COMPILED = {
     "ethos-u": "Vela",

@@ -1,7 +1,7 @@
 """QL10x: one tensor's scales, zero points, axis and statistics."""
 
 from collections.abc import Iterator
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -267,6 +267,12 @@ def invalid_statistics(visit: Visit) -> Iterator[Problem]:
     Runtimes ignore `min` and `max`, so this is no error. Quantizers derive scales from them, and
     a min above its max marks a tensor that calibration never reached.
 
+    There may be one pair, or a pair for each channel, as TFLite's quantizers write them. MLIR
+    counts otherwise: a pair for each position from the quantized dimension to the last, which is
+    the product of those extents. That count passes too. It is not demanded, since it would fail
+    per-channel weights whose channels come first. MLIR also wants the axis to be given, but a file
+    cannot tell a missing axis from axis 0.
+
     Fix: calibrate again, on data that takes every branch of the model.
     """
     for tensor in visit.model.tensors:
@@ -275,7 +281,8 @@ def invalid_statistics(visit: Visit) -> Iterator[Problem]:
             continue
         # With no scales the axis is often left at 0, so any axis's length will do.
         lengths = tensor.shape[q.axis : q.axis + 1] if q.count > 1 else tensor.shape
-        if q.min_count != q.max_count or (q.min_count > 1 and q.min_count not in lengths):
+        counts = 1, *lengths, prod(tensor.shape[q.axis :])
+        if q.min_count != q.max_count or q.min_count not in counts:
             found = f"{q.min_count} min and {q.max_count} max"
             yield Problem(None, tensor, found, "1 of each, or 1 of each per channel")
         elif not q.narrowest_statistics >= 0:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qlint.ir.dtypes import BITS, KNOWN
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Subgraph, Tensor
-from qlint.ir.ops import CALLEES, NO_ROW, Trait
+from qlint.ir.ops import CALLEES, NO_ROW, TFLM_DECODE, Trait
 from qlint.ir.quantization import parameters, same_parameters
 from qlint.rules.framework.rule import Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
@@ -164,6 +164,18 @@ _NEWER = Cause(
     "warning",
     "upgrade qlint.",
 )
+_MICRO_ONLY = Cause(
+    "tflm-decode",
+    "{n} {operator decodes|operators decode} compressed constants, which only TFLite Micro can do",
+    "warning",
+    "LiteRT refuses this model; give it the model from before compress().\n"
+    "If the model is for TFLite Micro, say so with --target tflm.",
+)
+_UNDECODED = Cause(
+    "undecoded",
+    "the values of {n} compressed {constant|constants} could not be read or checked",
+    help="lint the model from before it was compressed too.",
+)
 
 
 @rule("QL006", "note", "{n} {operator was|operators were} not checked: qlint has no rules for them")
@@ -172,6 +184,10 @@ def unchecked_operator(visit: Visit) -> Iterator[Problem]:
 
     Its tensors' own parameters are still checked, but not what its kernel assumes of them.
 
+    What TFLite Micro's `compress()` puts behind a TFLM_DECODE is checked as the constant that it
+    was, with its values if they are in look-up tables. LiteRT has no such operator, which is a
+    warning unless `--target tflm` is given.
+
     Fix: check these operators against their own documentation.
     """
     compiled = set(visit.graph.compiled)
@@ -179,8 +195,18 @@ def unchecked_operator(visit: Visit) -> Iterator[Problem]:
         for node in nodes if nodes[0].row is NO_ROW else ():
             if opcode.startswith("OPERATOR_"):
                 yield Problem(node, found=f"code {opcode.removeprefix('OPERATOR_')}", cause=_NEWER)
+            elif node.op.custom_code == TFLM_DECODE:
+                yield from _decoder_problems(visit, node)
             elif node not in compiled:
                 yield Problem(node, found=node.op.custom_code or opcode)
+
+
+def _decoder_problems(visit: Visit, node: Node) -> Iterator[Problem]:
+    if "tflm" not in visit.policy.targets:
+        yield Problem(node, found=TFLM_DECODE, cause=_MICRO_ONLY)
+    for tensor in node.op.outputs:
+        if not tensor.storage:
+            yield Problem(node, tensor, "no look-up table that qlint can read", cause=_UNDECODED)
 
 
 _NEWER_TYPE = _NEWER._replace(

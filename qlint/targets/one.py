@@ -133,7 +133,7 @@ def _bias_type(node: Node, plan: Plan) -> Faults:
 
 
 def _checks_bias(node: Node) -> bool:
-    return node.bias.constant or node.opcode in ("CONV_2D", "DEPTHWISE_CONV_2D")
+    return not node.bias.computed or node.opcode in ("CONV_2D", "DEPTHWISE_CONV_2D")
 
 
 _BIAS_TOLERANCE = 1e-10
@@ -238,7 +238,7 @@ _TABLE: ConstraintTable = (
         typed(
             "shape-type",
             "a constant shape",
-            lambda node: [t for t in node.operands("index") if t.constant],
+            lambda node: [t for t in node.operands("index") if not t.computed],
             ["int32"],
         ),
     ),
@@ -264,6 +264,19 @@ def _blame_float_once(placement: Placement) -> None:
     for node, reasons in placement.reasons.items():
         if node.input.dtype in FLOATS and node.output.dtype in FLOATS:
             reasons[:] = [reason for reason in reasons if reason.code == "data-type"] or reasons
+
+
+_CUSTOM_FLOAT = "a custom operator's outputs should be quantized, though the verifier passes any"
+
+
+def _doubt_custom_outputs(placement: Placement) -> None:
+    plan = placement.shared(Plan)
+    for node in placement.graph.select("CUSTOM"):
+        for tensor in _outputs(node, plan):
+            if tensor.dtype in FLOATS:
+                found = f"{tensor.dtype}, not {plan.general.dtype}"
+                reason = Reason("custom-output", _CUSTOM_FLOAT, found, tensor, Outcome.CAUTION)
+                placement.reject(node, reason)
 
 
 def _count_unlisted(placement: Placement) -> None:
@@ -311,6 +324,7 @@ TARGETS = [
                 _check_modes,
             ),
             Effect("A float operator is reported only for its type.", _blame_float_once),
+            Effect(f"`custom-output`: {_CUSTOM_FLOAT}.", _doubt_custom_outputs),
             Effect("The verdict says how many operators are not listed.", _count_unlisted),
         ],
         remedies=[

@@ -91,8 +91,16 @@ _BATCH = shaped(
 _NO_BROADCAST = check(
     "broadcast", "the inputs must have one shape, unless one holds a single value", _broadcasts
 )
+# The 2022 checker asks no more of a convolution than of every operator.
 _CONVOLUTION = [
-    within(f"{kind}-{side}", f"the {kind} in {side}", _option(field.format(side[0]), 1), 1, most)
+    within(
+        f"{kind}-{side}",
+        f"for later SDKs, the {kind} in {side}",
+        _option(field.format(side[0]), 1),
+        1,
+        most,
+        Outcome.CAUTION,
+    )
     for kind, field, most in (("stride", "stride_{}", 31), ("dilation", "dilation_{}_factor", 63))
     for side in _SPATIAL
 ]
@@ -162,6 +170,8 @@ TARGETS = (
             "both sides of each condition as it is written here. The mapping from Relay to "
             "TFLite operators is inferred. Biases and shape operands are taken to be exempt from "
             "int8, any tensor of one value to be a scalar, and fused activations to be accepted. "
+            "That checker accepts any convolution that meets the conditions for every operator, "
+            "so the later limits on its stride and dilation are only cautions. "
             "Later SDKs take many more operators, and broadcasting."
         ),
         failure=Outcome.CPU,

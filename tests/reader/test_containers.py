@@ -85,8 +85,19 @@ def test_source_in_an_archive(method):
     assert unpacked(zip_bundle(contents, method), "library.zip") == {"src/model.H/g": MODEL}
 
 
-def test_mediapipes_padding_in_front():
-    assert unpacked(b"\0\0" + zip_bundle({"m": MODEL})) == {"m": MODEL}
+@METHODS
+@pytest.mark.parametrize("zeros", [2, 90, 510, 4058, (1 << 20) - 2, 3 << 20])
+def test_mediapipes_padding_in_front(method, zeros):
+    aligned = bytes(zeros) + zip_bundle({"m": MODEL})
+    assert unpacked(aligned) == {"m": MODEL}
+    outer = zip_bundle({"inner": aligned, "zeros": bytes(zeros), "": b""}, method)
+    assert unpacked(outer) == {"inner/m": MODEL}
+
+
+def test_padding_hides_no_cut():
+    data = bytes(4096) + zip_bundle({"inner.task": zip_bundle({"a": MODEL}), "b": OTHER})
+    with pytest.raises(ModelError, match="truncated"):
+        unpacked(data[: -len(OTHER)])
 
 
 @METHODS

@@ -31,6 +31,20 @@ def bias_without_parameters():
 
 
 @pattern
+def statistics_for_each_channel():
+    net = Net().conv("layer")
+    vars(net["layer/weights"]).update(minimum=[-1] * 4, maximum=[1] * 4)
+    return net
+
+
+@pattern
+def statistics_as_mlir_counts_them():
+    net = Net().conv("layer")
+    vars(net["layer/weights"]).update(minimum=[-1] * 4 * 3 * 3 * 4, maximum=[1] * 4 * 3 * 3 * 4)
+    return net
+
+
+@pattern
 def omitted_bias():
     net = faults.dense()()
     net.operator("layer").inputs[2] = None

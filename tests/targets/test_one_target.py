@@ -8,7 +8,7 @@ import pytest
 import qlint
 from fixtures.net import Net
 from tests.support.helpers import SAMPLES, lint
-from tests.support.specimens import SHAPE, changed, single, specimen, without_options
+from tests.support.specimens import SHAPE, changed, custom, single, specimen, without_options
 
 
 def codes(model, **options):
@@ -105,6 +105,17 @@ def test_a_float_operator_has_one_reason():
 def test_operators_without_a_rule_are_counted():
     remarks = lint(specimen("SUB", "uint8"), target="one").targets["one"].remarks
     assert "it has no rule for 1 operator" in remarks
+
+
+def test_a_custom_operators_float_output_is_a_warning():
+    model = custom("Detect", "uint8")
+    assert codes(model) == {}
+    changed(model, out0={"dtype": "float32", "scale": None, "zero_point": None})
+    report = lint(model, target="one", select="target")
+    assert [(f.level, f.cause) for f in report.findings] == [("warning", "custom-output")]
+    assert report.targets["one"].verdict == "accepted"
+    model.main.outputs = model.main.inputs
+    assert codes(model) == {}
 
 
 def mixed():

@@ -60,11 +60,6 @@ CONDITIONS = [
     ("batch-size", add((1, 4), (1, 4)), add((2, 4), (2, 4))),
     ("broadcast", add(SHAPE, ()), add(SHAPE, (1, 1, 1, 4))),
     ("broadcast", add(SHAPE, (1,)), add(SHAPE, (1, 4))),
-    ("stride-height", conv(stride_h=31), conv(stride_h=32)),
-    ("stride-width", conv(stride_w=31), conv(stride_w=32)),
-    ("stride-width", Net().depthwise("dw"), Net().depthwise("dw", stride_w=0)),
-    ("dilation-height", conv(dilation_h_factor=63), conv(dilation_h_factor=64)),
-    ("dilation-width", conv(dilation_w_factor=63), conv(dilation_w_factor=64)),
     ("window-height", pool(127, 2), pool(128, 2)),
     ("window-width", pool(2, 127), pool(2, 128)),
     ("transpose-stride-height", transposed(stride_h=16), transposed(stride_h=32)),
@@ -78,6 +73,11 @@ CONDITIONS = [
     ("unsupported-operator", specimen("MUL", shape=(1,)), specimen("SUM")),
 ]
 CAUTIONS = [
+    ("stride-height", conv(stride_h=31), conv(stride_h=32)),
+    ("stride-width", conv(stride_w=31), conv(stride_w=32)),
+    ("stride-width", Net().depthwise("dw"), Net().depthwise("dw", stride_w=0)),
+    ("dilation-height", conv(dilation_h_factor=63), conv(dilation_h_factor=64)),
+    ("dilation-width", conv(dilation_w_factor=63), conv(dilation_w_factor=64)),
     ("padded-average", pool(2, 2, "AVERAGE_POOL_2D"), pool(3, 2, "AVERAGE_POOL_2D")),
     ("bilinear-factor", bilinear(4 * 63, 7), bilinear(4 * 63 + 1, 7)),
     ("half-pixel", bilinear(8, 8), resize("RESIZE_BILINEAR", 8, 8)),
@@ -99,8 +99,8 @@ def test_a_doubt_is_a_caution(code, inside, outside):
 
 
 def test_every_reason_is_given():
-    model = Net((2, 8, 8, 4), "int16").conv("conv", stride_h=40)
-    assert codes(model, TARGET) == {"not-int8", "batch-size", "stride-height"}
+    model = Net((2, 8, 8, 4), "int16").transpose_conv("up", stride_h=3)
+    assert codes(model, TARGET) == {"not-int8", "batch-size", "transpose-stride-height"}
 
 
 def test_the_verdict_says_that_it_is_untested():

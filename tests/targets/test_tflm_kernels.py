@@ -95,4 +95,4 @@ def test_the_wheel_has_no_builtin_kernel_that_the_table_lacks():
 def test_the_custom_kernels_that_need_no_caution_are_in_the_wheel(name):
     model = custom(name, "float32")
     missing = "Failed to get registration" in run("tflm", model).message
-    assert bool(codes(model)) == missing
+    assert bool(codes(model) & {"custom-operator", "flex-operator"}) == missing

@@ -76,10 +76,10 @@ class OneReading:
         return node.operands("weights")
 
     def bias(self, node: Node) -> Tensor:
-        return node.bias if node.bias.constant else ABSENT
+        return ABSENT if node.bias.computed else node.bias
 
     def is_stored(self, weights: Tensor) -> bool:
-        return weights.constant
+        return not weights.computed
 
     def is_per_tensor(self, tensor: Tensor) -> bool:
         # ONE makes no node for a tensor that nothing gives values to, and fails whatever reads it.
@@ -125,8 +125,8 @@ class Reading(OneReading):
         return [tensor for tensor in stored if self._judged(tensor)]
 
     def bias(self, node: Node) -> Tensor:
-        bias = super().bias(node)
-        scaled = bias.quantization.count and is_quantized(node.weights)
+        bias = node.bias
+        scaled = bias.constant and bias.quantization.count and is_quantized(node.weights)
         return bias if scaled and bias not in self._withheld else ABSENT
 
     def is_stored(self, weights: Tensor) -> bool:

@@ -11,8 +11,8 @@ from qlint.support import wording
 from qlint.support.errors import ModelError
 
 
-def is_bundle(start: bytes) -> bool:
-    return start.startswith(litertlm.MAGIC) or bool(zips.START.match(start))
+def is_bundle(start: bytes, whole: Iterable[bytes | memoryview] = ()) -> bool:
+    return start.startswith(litertlm.MAGIC) or zips.is_archive(start, whole)
 
 
 def bundled(data: Data) -> Iterator[Member]:
@@ -40,7 +40,7 @@ def _models_of(entry: zips.Entry, budget: limits.Budget, depth: int) -> Iterator
     start = entry.start(foreign.START_BYTES)
     name = "" if suffixes.is_side_file(entry.name) else entry.name
     inner: Iterable[Member] = ()
-    if is_bundle(start):
+    if is_bundle(start, entry.pieces()):
         limits.require(depth + 1, limits.NESTING, "levels of bundles", "archive")
         inner = _models(entry.read(), budget, depth + 1)
     elif schema_of(start) or foreign.should_be_model(name, start):

@@ -6,7 +6,7 @@ from qlint.reader import foreign, limits, suffixes
 from qlint.reader.containers import sources
 from qlint.reader.containers.bundles import bundled, is_bundle
 from qlint.reader.containers.member import Member, NoModelError
-from qlint.reader.data import Data
+from qlint.reader.data import Data, pieces
 from qlint.support.errors import ModelError
 
 _EMPTY_BUNDLE = "the archive holds no TFLite or Circle model"
@@ -17,7 +17,7 @@ def unpack(data: Data, path: str) -> list[Member]:
     start = bytes(data[: foreign.START_BYTES])
     found: Iterable[Member] = ()
     sentence, fault = None, foreign.is_pointer(start)
-    if is_bundle(start):
+    if is_bundle(start, pieces(data)):
         found, sentence = bundled(data), _EMPTY_BUNDLE
         fault = suffixes.among(path, suffixes.MODELS)
     elif suffixes.among(path, suffixes.BINARY):

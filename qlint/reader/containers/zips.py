@@ -1,21 +1,17 @@
 """The members of a zip archive. `zipfile` would copy a stored one, so that is read in place."""
 
 import io
-import re
 import struct
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from qlint.reader import limits
 from qlint.reader.data import Data, pieces
 from qlint.support.errors import ModelError
 
-# MediaPipe puts zeros in front, to align the first member.
-_MOST_PADDING = 28
-START = re.compile(rb"\0{0,%d}PK(?:\x03\x04|\x05\x06)" % _MOST_PADDING)
-
+_SIGNATURES = b"PK\x03\x04", b"PK\x05\x06"  # of a member, and of an archive with none
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, lengths of the name and the extra field
 _EMPTY_BYTES = 22  # an archive with no members
 _ENCRYPTED = 0x1
@@ -30,6 +26,23 @@ def _damaged(detail: str) -> ModelError:
     return ModelError(
         f"the zip archive is truncated or damaged: {detail}; copy or download it again"
     )
+
+
+def _past_zeros(parts: Iterable[bytes | memoryview], size: int) -> bytes:
+    """MediaPipe aligns the first member by putting any number of zeros in front of the archive."""
+    start = b""
+    for part in parts:
+        start = (start + part).lstrip(b"\0")
+        if len(start) >= size:
+            break
+    return start[:size]
+
+
+def is_archive(start: bytes, whole: Iterable[bytes | memoryview]) -> bool:
+    """`whole` is gone through only if `start` has too little besides zeros to tell by."""
+    size = len(_SIGNATURES[0])
+    found = _past_zeros([start], size)
+    return (found if len(found) == size else _past_zeros(whole, size)) in _SIGNATURES
 
 
 def budget_for(archive: Data) -> limits.Budget:
@@ -82,6 +95,16 @@ class Entry:
             return bytes(packed[:size])
         return bytes(self._expanded(size))
 
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        """Go through the member in bounded memory."""
+        packed = self._packed()
+        if self._info.compress_type == zipfile.ZIP_STORED or not packed:
+            yield from pieces(packed)
+            return
+        for piece in self._expanding(self._info.file_size):
+            self._budget.spend(len(piece), "compressed members")
+            yield piece
+
     def read(self) -> Data:
         data, info = self._packed(), self._info
         if info.compress_type == zipfile.ZIP_STORED:
@@ -101,13 +124,18 @@ class Entry:
 
     def _expanded(self, most: int) -> memoryview:
         data = bytearray()
+        for piece in self._expanding(most):
+            data += piece
+        return memoryview(data).toreadonly()
+
+    def _expanding(self, most: int) -> Iterator[bytes]:
         try:
             with self._file.open(self._info) as member:
-                while piece := member.read(min(_PIECE_BYTES, most - len(data))):
-                    data += piece
+                while piece := member.read(min(_PIECE_BYTES, most)):
+                    most -= len(piece)
+                    yield piece
         except (*_ZIPFILE_ERRORS, EOFError, zlib.error) as error:
             raise _damaged("a member's compressed data is corrupt") from error
-        return memoryview(data).toreadonly()
 
     def _packed(self) -> Data:
         info, archive = self._info, self._archive
@@ -140,6 +168,6 @@ def entries(archive: Data, budget: limits.Budget) -> Iterator[Entry]:
         raise _damaged("its members overlap, or are larger than it is")
     # `zipfile` takes the last directory that it finds, which after a cut may be a member's own.
     first = min((info.header_offset for info in listed), default=len(archive) - _EMPTY_BYTES)
-    if not 0 <= first <= _MOST_PADDING:
+    if first < 0 or _past_zeros(pieces(archive[:first]), 1):
         raise _damaged("its list of members is missing")
     return (Entry(archive, file, info, budget) for info in listed)

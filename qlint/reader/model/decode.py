@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qlint.ir.model import ABSENT, Model, Operator, Signature, Subgraph, Tensor
+from qlint.ir.ops import TFLM_DECODE
 from qlint.reader import foreign, limits
 from qlint.reader.data import Data
 from qlint.reader.model.flatbuffer import Flatbuffer, Tables, damaged
 from qlint.reader.model.options import SECOND_UNION, OptionReader
 from qlint.reader.model.schemas import CIRCLE, TFLITE, Schema, schema_of
+from qlint.reader.model.storage import ByteStorage
 from qlint.reader.model.tensors import Buffers, OpenExternal, attach_external, read_tensors
 from qlint.support.errors import ModelError
 from qlint.support.ragged import Ragged
@@ -69,6 +71,10 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
 
     operands = resolve(inputs), resolve(outputs), resolve(intermediates)
     operators = _operators(root, operator_tables, operator_layout, operands, schema)
+    if decoders := [op for op in operators if op.custom_code == TFLM_DECODE]:
+        from qlint.reader.model.compressed import attach_decoded  # late: few models need it
+
+        attach_decoded(decoders, ByteStorage(root.buffer.data, root.buffer.budget))
     subgraphs = map(
         Subgraph,
         range(len(graphs)),

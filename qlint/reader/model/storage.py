@@ -24,7 +24,7 @@ _CHUNK_ELEMENTS = 1 << 20
 class ByteStorage:
     def __init__(self, data: Data, budget: Budget) -> None:
         self.data = data
-        self._budget = budget
+        self.budget = budget
 
     def rows(self, tensor: Tensor, width: int) -> Iterator[NDArray[Any]]:
         step, total = max(_CHUNK_ELEMENTS // width, 1) * width, tensor.elements
@@ -34,12 +34,12 @@ class ByteStorage:
     def joined(self, tensors: Sequence[Tensor]) -> NDArray[Any]:
         kind = np.dtype(tensors[0].dtype).newbyteorder("<")
         spans = [(t.offset, t.offset + t.elements * kind.itemsize) for t in tensors]
-        self._budget.spend(sum([stop - start for start, stop in spans]), "tensors")
+        self.budget.spend(sum([stop - start for start, stop in spans]), "tensors")
         return np.frombuffer(joined(self.data, spans), kind)
 
     def _read(self, tensor: Tensor, start: int, stop: int) -> NDArray[Any]:
         bits = BITS[tensor.dtype]
-        raw = self._bytes(tensor.offset + start * bits // 8, tensor.offset - (-stop * bits // 8))
+        raw = self.span(tensor.offset + start * bits // 8, tensor.offset - (-stop * bits // 8))
         if bits >= 8:
             return np.frombuffer(raw, np.dtype(tensor.dtype).newbyteorder("<"))
         # The lowest bits come first. Shifting up and then down extends the sign.
@@ -51,6 +51,6 @@ class ByteStorage:
             )
         return values.ravel()[start % per_byte :][: stop - start]
 
-    def _bytes(self, start: int, stop: int) -> memoryview:
-        self._budget.spend(stop - start, "tensors")
+    def span(self, start: int, stop: int) -> memoryview:
+        self.budget.spend(stop - start, "tensors")
         return in_memory(self.data[start:stop])

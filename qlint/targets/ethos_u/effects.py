@@ -94,7 +94,7 @@ def _delete_folded(placement: Placement) -> None:
         node.operand(_SHAPE_OPERAND[node.opcode])
         for node in placement.graph.select(*_SHAPE_OPERAND)
     )
-    if placement.removed or not all(tensor.constant for tensor in shapes):
+    if placement.removed or any(tensor.computed for tensor in shapes):
         _delete_unreached(placement, folding=True)
 
 

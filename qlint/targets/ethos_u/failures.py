@@ -159,8 +159,8 @@ def _zero_extents(placement: Placement) -> Faults:
 def _computed_weights(placement: Placement) -> Faults:
     for node in on_npu(placement, *CONVOLUTIONS):
         source = placement.graph.producers.get(node.weights)
-        folds = source and source.opcode in _FOLDED and source.input.constant
-        if not node.weights.constant and not (source and folds and placement.accepts(source)):
+        folds = source and source.opcode in _FOLDED and not source.input.computed
+        if node.weights.computed and not (source and folds and placement.accepts(source)):
             yield node.weights, "computed weights"
 
 

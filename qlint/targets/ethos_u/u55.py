@@ -185,7 +185,7 @@ _TABLE: ConstraintTable = [
     ("BATCH_MATMUL", _MATRIX_PRODUCT),
     (
         "FULLY_CONNECTED",
-        When("the weights are computed", lambda node: not node.weights.constant, _MATRIX_PRODUCT),
+        When("the weights are computed", lambda node: node.weights.computed, _MATRIX_PRODUCT),
     ),
     ("ARG_MAX", within("arg-max-depth", "the depth", lambda n: nhwc(n.input)[3], high=127)),
     ("ARG_MAX", check("arg-max-axis", "the axis must be the last", _arg_max_axis)),

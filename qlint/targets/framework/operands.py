@@ -64,7 +64,7 @@ def has_parameters(tensor: Tensor) -> bool:
 
 
 def not_constant(tensor: Tensor) -> str | None:
-    return None if tensor.constant or tensor is ABSENT else "a computed tensor"
+    return "a computed tensor" if tensor.computed and tensor is not ABSENT else None
 
 
 def known_indices(tensor: Tensor) -> list[int] | None:

@@ -5,7 +5,7 @@ from qlint.targets.framework.constraints import Outcome
 from qlint.targets.framework.remedies import TO_INT8, Remedy
 from qlint.targets.framework.table import by_operator
 from qlint.targets.framework.target import UNSUPPORTED, Target
-from qlint.targets.tflm import kernels, loading, miscomputed, parameters, shapes
+from qlint.targets.tflm import decode, kernels, loading, miscomputed, parameters, shapes
 
 _REMEDIES = (
     Remedy(
@@ -72,7 +72,7 @@ TARGETS = (
         failure=Outcome.REFUSED,
         general=(shapes.NO_EMPTY_OUTPUT,),
         operators=by_operator(
-            *(m.TABLE for m in (kernels, shapes, parameters, loading, miscomputed))
+            *(m.TABLE for m in (kernels, shapes, parameters, loading, decode, miscomputed))
         ),
         effects=loading.EFFECTS,
         remedies=_REMEDIES,

@@ -55,7 +55,7 @@ def _as_int32(tensor: Tensor) -> list[int] | None:
 
 
 def _without_data(tensor: Tensor) -> str | None:
-    if not tensor.constant:
+    if tensor.computed:
         return "a computed tensor"
     return None if tensor.size and not tensor.external else "no data in the file"
 
