@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from qlint.config.settings import Config
 from qlint.config.values import report_format
@@ -11,6 +11,9 @@ from qlint.emit import render as render_styled
 from qlint.report.findings import Report
 from qlint.runner.run import OLD_BYTES_PATH, Run, Source
 from qlint.support.errors import UsageError, needing_working_folder, unknown
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Path = str | os.PathLike[str]
 Model = Path | bytes | bytearray | memoryview
@@ -31,6 +34,12 @@ class Options(TypedDict, total=False):
     levels: Mapping[str, str] | None
     layers: bool | None
     against: Model | None
+    samples: "Path | NDArray[Any] | Mapping[str, NDArray[Any]] | None"
+    reference: Model | None
+    min_snr: float | None
+    min_agreement: float | None
+    pixels: str | None
+    time_limit: float | None
     exclude: Words | None
     fail_on: str | None
     baseline: Path | None

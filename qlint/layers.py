@@ -37,6 +37,7 @@ class Layer(NamedTuple):
     range: tuple[float, float] | None  # the real values it can hold; None without a sound scale
     weights: Weights | None
     placement: Mapping[str, str]  # by target: accepted, removed, cpu, wrong or refused
+    snr_db: float | None = None  # of its output on `--samples`, with all the damage before it
 
     @property
     def position(self) -> tuple[int, int]:

@@ -14,6 +14,7 @@ Demand = Literal[
     "io",
     "target",
     "against",
+    "samples",
 ]
 
 
@@ -33,6 +34,25 @@ class OneConfig(NamedTuple):
     layers: tuple[OneLayer, ...]
 
 
+SYNTHETIC, IMAGENET = "synthetic", "imagenet"
+Pixels = tuple[float, float] | str  # what black and white become, or `IMAGENET`
+
+
+class Sampling(NamedTuple):
+    """What to run the model on, and how accurate it must be."""
+
+    samples: str | Mapping[str, object]  # a path, `SYNTHETIC`, or arrays by name
+    reference: str | bytes | None
+    pixels: Pixels | None
+    min_snr: float | None
+    min_agreement: float | None  # in percent
+    time_limit: float  # in seconds, for one step
+
+    @property
+    def has_minimum(self) -> bool:
+        return self.min_snr is not None or self.min_agreement is not None
+
+
 class Policy(NamedTuple):
     granularity: str = "any"
     operator_granularity: Mapping[str, str] = {}
@@ -42,6 +62,7 @@ class Policy(NamedTuple):
     targets: tuple[str, ...] = ()
     one_config: OneConfig | None = None
     against: str | None = None  # the old model, or a folder of them
+    sampling: Sampling | None = None
 
     def granularity_of(self, opcode: str) -> str:
         return self.operator_granularity.get(opcode, self.granularity)
@@ -57,6 +78,7 @@ class Policy(NamedTuple):
             "io": self.io,
             "target": self.targets,
             "against": self.against,
+            "samples": self.sampling,
         }
         return {f"granularity {mode}" for mode in modes} | {key for key in others if others[key]}
 

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from qlint.cli.outputs import Outputs, complain, say
-from qlint.cli.progress import with_progress
+from qlint.cli.progress import Bar
 from qlint.cli.workers import execute
 from qlint.config import values
 from qlint.config.keys import KEYS, Key
@@ -56,6 +56,10 @@ def _check(paths: list[str], given: dict[str, Any]) -> int:
         raise UsageError("--write-baseline needs a file's name")
     options = {key: given.get(key) for key in KEYS}
     config = Config(not given["no-config"] if file is None else file, options, "--")
+    if write_baseline:  # before it is read, which would only say that a model is not text
+        from qlint.cli.destinations import check_destinations
+
+        check_destinations([], write_baseline, [])
     run = Run(paths, config, write_baseline, ignores=not given["no-ignores"])
     outputs = Outputs(config, run.jobs, write_baseline)
     report = run.report(execute if config.get("quiet") else _execute_with_progress)
@@ -64,7 +68,8 @@ def _check(paths: list[str], given: dict[str, Any]) -> int:
 
 
 def _execute_with_progress(jobs: Sequence[Job]) -> Iterator[list[ModelReport]]:
-    return with_progress(execute(jobs), len(jobs))
+    bar = Bar()
+    return bar.files(execute([job._replace(progress=bar.step) for job in jobs]), len(jobs))
 
 
 def _parameters() -> Iterator[Parameter]:

@@ -96,8 +96,10 @@ class Outputs:
 
 
 def _read_for(job: Job) -> list[str]:
-    one_config = job.settings.policy.one_config
-    return [job.path, job.settings.policy.against or "", one_config.path if one_config else ""]
+    policy = job.settings.policy
+    sampled = (policy.sampling.samples, policy.sampling.reference) if policy.sampling else ()
+    named = job.path, policy.against, policy.one_config and policy.one_config.path, *sampled
+    return [path for path in named if isinstance(path, str)]
 
 
 def _spare_weights(file: str, report: Report) -> None:

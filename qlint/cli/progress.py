@@ -12,18 +12,37 @@ _REFRESH = 0.1
 _WIDTH = 24
 
 
-def with_progress(results: Iterable[T], total: int) -> Iterator[T]:
-    if total < 2 or sys.stderr is None or not sys.stderr.isatty():
-        yield from results
-        return
-    due, line = monotonic() + _PATIENCE, ""
-    try:
-        for done, result in enumerate(results, 1):
-            if monotonic() >= due:
-                due = monotonic() + _REFRESH
-                line = f"[{'#' * (_WIDTH * done // total):{_WIDTH}}] {done:,} of {total:,} files"
-                print(f"\r{line}", end="", file=sys.stderr, flush=True)
-            yield result
-    finally:
-        if line:
-            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+class Bar:
+    def __init__(self) -> None:
+        self._due = monotonic() + _PATIENCE
+        self._line = ""
+
+    def show(self, words: str, done: int, total: int) -> None:
+        if monotonic() >= self._due and sys.stderr is not None and sys.stderr.isatty():
+            self._due = monotonic() + _REFRESH
+            self._draw(f"[{'#' * (_WIDTH * done // total):{_WIDTH}}] {words}")
+
+    def clear(self) -> None:
+        if self._line:
+            self._draw("")
+
+    def _draw(self, line: str) -> None:
+        print(f"\r{line:{len(self._line)}}", end="" if line else "\r", file=sys.stderr, flush=True)
+        self._line = line
+
+    def files(self, results: Iterable[T], total: int) -> Iterator[T]:
+        try:
+            for done, result in enumerate(results, 1):
+                if total > 1:
+                    self.show(f"{done:,} of {total:,} files", done, total)
+                yield result
+        finally:
+            self.clear()
+
+    def step(self, step: tuple[str, int, int]) -> None:
+        """One step of running a model on samples. With nothing to do, it is over."""
+        doing, done, total = step
+        if not doing:
+            self.clear()
+        elif total:
+            self.show(doing, done, total)

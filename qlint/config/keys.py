@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
+from qlint.analysis.policy import SYNTHETIC
 from qlint.analysis.scheme import SCHEMES
 from qlint.config import values
 from qlint.emit import FORMATS
@@ -16,6 +17,8 @@ Values = dict[str, Any]  # checked settings from one source
 # What a value holds for: the models that `[[overrides]]` may pick, all that follow one settings
 # file, or the whole run, which takes it from the working folder's settings.
 Scope = Literal["model", "file", "run"]
+
+TIME_LIMIT = 120
 
 
 class Key(NamedTuple):
@@ -63,6 +66,26 @@ KEYS = {
         values.path,
         "OLD_MODEL",
         "Show what changed since another model: a file, - for stdin, or a folder.",
+    ),
+    "samples": Key(
+        "model",
+        values.samples,
+        "PATH",
+        "Run the model on these inputs: .npy, .npz, a folder of either or of images, or synthetic.",
+    ),
+    "reference": Key("model", values.model, "FLOAT_MODEL", "The float model to compare it with."),
+    "min-snr": Key(
+        "model", values.number(-100, 100, "dB"), "DB", "A lower signal-to-noise ratio is an error."
+    ),
+    "min-agreement": Key("model", values.percent, "PERCENT", "Less top-1 agreement is an error."),
+    "pixels": Key(
+        "model", values.pixels, "RANGE", "How to scale images: 0..1, -1..1, 0..255 or imagenet."
+    ),
+    "time-limit": Key(
+        "model",
+        values.number(0.1, 86_400, "s"),
+        "SECONDS",
+        f"How long loading a model, or one sample, may take (default: {TIME_LIMIT}).",
     ),
     "exclude": Key("file", values.patterns, "PATTERN", "Not these files. Repeatable.", True),
     "fail-on": Key("file", values.fail_on, "LEVEL", "error (the default), warning, note or never."),
@@ -115,7 +138,9 @@ def anchored(layer: Values, folder: str) -> Values:
 
     for key, value in layer.items():
         with blaming(key):
-            if ALL.get(key) is values.path:
+            if ALL.get(key) in (values.path, values.model) or (
+                key == "samples" and value != SYNTHETIC
+            ):
                 layer[key] = anchor(value)
             elif key == "report":
                 layer[key] = [(name, anchor(file)) for name, file in value]

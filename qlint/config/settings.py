@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from qlint.analysis.policy import OneConfig, Policy
+from qlint.analysis.policy import SYNTHETIC, OneConfig, Policy, Sampling
 from qlint.config import keys
 from qlint.config.file import SettingsFile, read_settings
 from qlint.config.keys import Values
@@ -58,8 +59,14 @@ class Config:
 
     def file_for(self, path: str) -> SettingsFile:
         """The nearest settings above a path, or else the working folder's."""
-        nearest = self._search and self._search.nearest(os.path.dirname(os.path.abspath(path)))
-        return nearest or self._working
+        start, up, rest = path.rpartition(os.pardir + os.sep)
+        # `link/..` is above where the link leads, and not where the link is.
+        folder = os.path.dirname(os.path.abspath(os.path.join(os.path.realpath(start + up), rest)))
+        return (self._search and self._search.nearest(folder)) or self._working
+
+    def settings_in(self, folder: str) -> str:
+        """Equal for two folders whose models follow one file, by whatever name they reach it."""
+        return os.path.realpath(self.file_for(os.path.join(folder, "model")).path)
 
     def excludes(self, path: str) -> bool:
         # The working folder's come first: what they exclude may hold settings that are not ours.
@@ -120,6 +127,7 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
         merged.get("target", ()),
         _one_config(merged),
         merged.get("against"),
+        _sampling(merged),
     )
     if policy.strict and policy.granularity not in ("layer", "channel"):
         raise UsageError("--strict needs --granularity layer or --granularity channel")
@@ -165,3 +173,34 @@ def _one_config(merged: Values) -> OneConfig | None:
     from qlint.config.one import read_one_config
 
     return read_one_config(merged["one-config"])
+
+
+def _sampling(merged: Values) -> Sampling | None:
+    if "samples" not in merged:
+        for key in ("reference", "min-snr", "min-agreement", "pixels"):
+            if key in merged:
+                raise UsageError(
+                    f"--{key} needs --samples; if you have none, --samples {SYNTHETIC}"
+                )
+        return None
+    if not (find_spec("ai_edge_litert") and find_spec("PIL")):
+        raise UsageError(
+            "--samples runs the model, which takes the extra tflite-qlint[run]; "
+            "in qlint's folder, run: pip install '.[run]'"
+        )
+    samples, reference = merged["samples"], merged.get("reference")
+    for key, path in (("samples", samples), ("reference", reference)):
+        if (
+            isinstance(path, str)
+            and (key, path) != ("samples", SYNTHETIC)
+            and not os.path.exists(path)
+        ):
+            raise UsageError(f"--{key}: there is no such file or folder: {path}")
+    return Sampling(
+        samples,
+        reference,
+        merged.get("pixels"),
+        merged.get("min-snr"),
+        merged.get("min-agreement"),
+        merged.get("time-limit", keys.TIME_LIMIT),
+    )

@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from math import inf, nan
 from typing import Any
 
+from qlint.analysis.policy import IMAGENET, SYNTHETIC, Pixels
 from qlint.analysis.scheme import SCHEMES
 from qlint.emit import FORMATS
 from qlint.ir.ops import ROWS
@@ -145,3 +148,54 @@ def reports(value: object) -> list[tuple[str, str]]:
         if not file.strip():
             raise UsageError(f"expected FORMAT=FILE, such as sarif=qlint.sarif; found {name!r}")
     return [(report_format(name), file.strip()) for name, _, file in parts]
+
+
+def number(low: float, high: float, unit: str) -> Callable[[Any], float]:
+    """A number, or text that may end in its unit."""
+
+    def parse(value: object) -> float:
+        try:
+            given = float(str(value).strip().lower().removesuffix(unit.lower()))
+        except ValueError:
+            given = nan
+        if not low <= given <= high:
+            raise UsageError(
+                f"expected a number from {low:g} to {high:,g} ({unit}), found {value!r}"
+            )
+        return given
+
+    return parse
+
+
+def percent(value: object) -> float:
+    if 0 < (given := number(0, 100, "%")(value)) < 1:  # or a gate of 0.9 would let all through
+        raise UsageError(
+            f"{given:g} would be under 1%; for {100 * given:g}%, write {100 * given:g}"
+        )
+    return given
+
+
+def samples(value: Any) -> str | Mapping[str, object]:
+    """A path or `synthetic`; from the API, also an array or a mapping of them."""
+    if hasattr(value, "__array__"):
+        return {"samples": value}
+    if isinstance(value, Mapping) and all(hasattr(item, "__array__") for item in value.values()):
+        return {str(name): array for name, array in value.items()}
+    given = path(value)
+    return SYNTHETIC if given.strip().lower() == SYNTHETIC else given
+
+
+def model(value: object) -> str | bytes:
+    """A path; from the API, also a model's bytes."""
+    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else path(value)
+
+
+def pixels(value: object) -> Pixels:
+    """`LOW..HIGH` or `imagenet`."""
+    if (word := text(value).lower()) == IMAGENET:
+        return word
+    with suppress(ValueError):
+        low, high = map(float, word.split(".."))
+        if -inf < low < high < inf:
+            return low, high
+    raise UsageError(f"expected a range such as 0..1 or -1..1, or {IMAGENET}; found {value!r}")

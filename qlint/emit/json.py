@@ -12,6 +12,7 @@ from qlint.support.version import VERSION
 
 if TYPE_CHECKING:
     from qlint.layers import Layer
+    from qlint.report.accuracy import Accuracy, Loss
     from qlint.report.findings import Comparison
 
 SCHEMA = 1
@@ -46,8 +47,29 @@ def _model(model: ModelReport) -> dict[str, Any]:
         "baselined": model.baselined,
         "findings": [_finding(finding) for finding in model.findings],
         "targets": {name: _target(target) for name, target in model.targets.items()},
+        **({"accuracy": _accuracy(model.accuracy)} if model.accuracy else {}),
         **({"comparison": _comparison(model.comparison)} if model.comparison else {}),
         **(_summary(model) if model.shows_layers else {}),
+    }
+
+
+def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+    return {
+        "reference": accuracy.reference,
+        "samples": accuracy.samples,
+        "synthetic": accuracy.synthetic,
+        "assumed": accuracy.assumed,
+        **_loss(accuracy.measured),
+        "estimated": accuracy.estimated and _loss(accuracy.estimated),
+    }
+
+
+def _loss(loss: Loss) -> dict[str, Any]:
+    return {
+        "outputs": [output._asdict() for output in loss.outputs],
+        "culprits": [culprit._asdict() for culprit in loss.culprits],
+        "spared": loss.spared and loss.spared._asdict(),
+        "recipe": "".join(f"{line}\n" for line in loss.recipe) or None,
     }
 
 

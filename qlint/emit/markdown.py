@@ -68,6 +68,9 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
     for name, target in model.targets.items():
         remarks = f" ({'; '.join(map(_text, target.remarks))})" if target.remarks else ""
         lines.append(f"- **{name}**: {_prose(target.summary)}{remarks}")
+    if model.accuracy:
+        first, *rest = map(_text, model.accuracy.lines())
+        lines += [f"- **accuracy** {first}", *(f"  - {line}" for line in rest)]
     worst = max((finding.level for finding in findings), key=LEVELS.index, default="note")
     heading = _Block(_RANKS[worst], "\n".join(lines).rstrip())
     yield heading
@@ -96,8 +99,10 @@ def _finding(finding: Finding, heading: _Block, style: Style) -> Iterator[_Block
     if sites.headings:
         unlisted = len(finding.sites) - len(sites.rows)
         yield _table(_SITES, sites)._replace(unlisted=unlisted, needs=lead)
-    steps = "<br>".join(map(_prose, finding.help.splitlines()))
-    yield _Block(_NOTICES, f"> **Help:** {steps}", needs=lead)
+    steps = "<br>".join(map(_prose, finding.advice))
+    # An indented block, which no line of it can close as one could a fence.
+    code = "".join(f"\n>     {printable(line)}" for line in finding.snippet)
+    yield _Block(_NOTICES, f"> **Help:** {steps}" + (code and f"\n>{code}"), needs=lead)
 
 
 def _table(rank: int, table: Table, before: str = "") -> _Block:

@@ -16,6 +16,7 @@ STRIP_HEIGHT = 18
 _MARGIN = 6
 _LEAST_HEIGHT = 3  # so that a single value shows
 _MOST_TICKS = 6
+_DB_TICK, _MOST_DB_SHOWN = 20, 80
 _BITS_WORTH_MARKING = 2  # lost, which leaves a quarter of the levels
 _PLACES = {
     "accepted": "on the target",
@@ -59,6 +60,7 @@ def plots(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> 
             if not (of_weights and layers[place].weights):
                 on_ranges[place] = finding.level
     drawn = (
+        _signal(layers, flagged),
         _shaded(_ranges(layers, on_ranges), on_ranges),
         _shaded(_bits(layers), on_weights),
         _shaded(_weight_scales(layers), on_weights),
@@ -92,6 +94,33 @@ def _placement(layers: Sequence[Layer], target: str) -> Plot:
     legend = [(place, f"{places.count(place):,} {_PLACES[place]}") for place in present]
     paths = {place: paths[place] for place in present}  # the gravest is drawn last
     return Plot(f"Placement on {target}", "", STRIP_HEIGHT, paths, legend=legend)
+
+
+def _signal(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> Plot | None:
+    measured = {place: it.snr_db for place, it in enumerate(layers) if it.snr_db is not None}
+    if not measured:
+        return None
+    blamed = {
+        place: finding.level
+        for place, findings in flagged.items()
+        for finding in reversed(findings)
+        if finding.rule.family == "accuracy"
+    }
+    shown = {place: min(max(db, -_DB_TICK), _MOST_DB_SHOWN) for place, db in measured.items()}
+    bottom = -_DB_TICK if min(shown.values()) < 0 else 0
+    top = max(ceil(max(shown.values()) / _DB_TICK), 1) * _DB_TICK
+    bars = [Bar(blamed.get(n, "value"), n, min(db, 0), max(db, 0)) for n, db in shown.items()]
+    lowest = min(measured, key=measured.__getitem__)
+    plot = Plot(
+        "Signal to noise",
+        "in dB, at each layer's output on the samples",
+        HEIGHT,
+        _paths(bars, bottom, top),
+        [(_y(db, bottom, top), str(db)) for db in range(bottom, top + 1, _DB_TICK)],
+        [(level, "to blame") for level in dict.fromkeys(blamed.values())],
+        (lowest, f"lowest: {_name(layers[lowest])}, {measured[lowest]:.1f} dB"),
+    )
+    return _shaded(plot, blamed)
 
 
 def _ranges(layers: Sequence[Layer], levels: Mapping[int, str]) -> Plot | None:

@@ -50,6 +50,7 @@ def layer_table(model: ModelReport, name_width: int = 48) -> Table:
             "" if layer.scale is None else figure(layer.scale),
             range_words(layer.range) if layer.range else "",
             *_weight_cells(layer.weights),
+            "" if layer.snr_db is None else f"{layer.snr_db:.1f}",
             *[PLACES[place] for place in layer.placement.values()],
             " ".join(dict.fromkeys([f.code for f in flagged.get(layer.position, ())])),
         ]
@@ -57,7 +58,8 @@ def layer_table(model: ModelReport, name_width: int = 48) -> Table:
     ]
     headings = "op", "type", "layer", "activations", "scale", "range"
     return Table(
-        (*headings, "weights", "granularity", "bytes", "bits", *model.targets, "findings"), rows
+        (*headings, "weights", "granularity", "bytes", "bits", "dB", *model.targets, "findings"),
+        rows,
     )
 
 

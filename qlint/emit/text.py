@@ -53,6 +53,9 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
     for name, target in model.targets.items():
         remarks = f" ({printable('; '.join(target.remarks))})" if target.remarks else ""
         lines.append(f"  {paint(name, 'strong', style)}: {target.summary}{remarks}")
+    if model.accuracy:
+        first, *rest = map(printable, model.accuracy.lines())
+        lines += [f"  {paint('accuracy', 'strong', style)} {first}", *(f"    {it}" for it in rest)]
     yield "\n".join(lines)
     for finding in findings:
         yield "\n".join(_finding(finding, style))
@@ -86,9 +89,11 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
     if shown < sites:
         yield f"  ... {sites - shown:,} more (--verbose lists them)"
     wrapper = TextWrapper(_HELP_WIDTH, break_long_words=False, break_on_hyphens=False)
-    lines = (line for step in finding.help.splitlines() for line in wrapper.wrap(step))
+    lines = (line for step in finding.advice for line in wrapper.wrap(step))
     for number, line in enumerate(lines):
         yield f"  {'     ' if number else paint('help:', 'strong', style)} {line}"
+    # At the margin, since Python does not take indented lines.
+    yield from map(printable, ["", *finding.snippet] if finding.snippet else ())
 
 
 def _aligned(table: Table, style: Style, indent: str) -> Iterator[str]:

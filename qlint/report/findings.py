@@ -9,10 +9,13 @@ from qlint.support import wording
 if TYPE_CHECKING:
     from qlint.changes import Change
     from qlint.layers import Layer, Port
+    from qlint.report.accuracy import Accuracy
     from qlint.report.hidden import Hidden
 
 Level = Literal["note", "warning", "error"]
 LEVELS: tuple[Level, ...] = ("note", "warning", "error")
+
+CODE_INDENT = "    "
 
 
 class RuleInfo(NamedTuple):
@@ -60,7 +63,7 @@ class Finding(NamedTuple):
     rule: RuleInfo
     level: Level
     template: str  # the message, before it is told how many sites there are
-    help: str
+    help: str  # words, and then perhaps lines of code behind `CODE_INDENT`
     sites: tuple[Site, ...]
     cause: str = ""  # tells one rule's findings apart, and is stable between runs
     target: str | None = None
@@ -68,6 +71,17 @@ class Finding(NamedTuple):
     @property
     def code(self) -> str:
         return self.rule.code
+
+    @property
+    def advice(self) -> list[str]:
+        """The lines of its help that are qlint's own words."""
+        return [line for line in self.help.splitlines() if not line.startswith(CODE_INDENT)]
+
+    @property
+    def snippet(self) -> list[str]:
+        """The lines of its help that are to be pasted. Untrusted text."""
+        code = (line for line in self.help.splitlines() if line.startswith(CODE_INDENT))
+        return [line.removeprefix(CODE_INDENT) for line in code]
 
     @property
     def identity(self) -> Identity:
@@ -120,6 +134,7 @@ class ModelReport:
     size: int = 0
     findings: list[Finding] = field(default_factory=list)
     targets: dict[str, TargetReport] = field(default_factory=dict)
+    accuracy: "Accuracy | None" = None
     ignored: int = 0  # sites that the settings' `ignores` removed
     baselined: int = 0
     settings: str | None = None  # the settings file that it followed

@@ -55,7 +55,10 @@ class Comparer:
         ]
 
     def comparison(self, all_findings: Sequence[Finding]) -> Comparison:
-        findings = [finding for finding in all_findings if not finding.rule.regression]
+        # The old model is not run, so what was measured is neither new nor fixed.
+        findings = [
+            f for f in all_findings if not f.rule.regression and f.rule.family != "accuracy"
+        ]
         moved: dict[Position, Position] = {
             self._before[before].position: self._after[after].position
             for after, before in self._old_of.items()

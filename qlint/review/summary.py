@@ -58,6 +58,7 @@ def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
         _real_range(output) if scaled else None,
         weights,
         {name: placement.status(node) for name, placement in visit.placements.items()},
+        visit.accuracy.layers.get(node.position) if visit.accuracy else None,
     )
 
 

@@ -13,19 +13,26 @@ _SKIPPED_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "s
 _ENVIRONMENT_MARKS = frozenset({"conda-meta", "pyvenv.cfg"})
 
 
-def search(folder: str, excludes: Callable[[str], bool]) -> Iterator[str]:
+def search(
+    folder: str,
+    excludes: Callable[[str], bool],
+    settings_in: Callable[[str], object] = lambda folder: None,
+) -> Iterator[str]:
     """Yield the files in a stable order, and whatever cannot be read, for its reader to report.
 
-    Each folder is searched once. Links come last, so that a folder keeps its own name.
+    A folder is searched once for each settings file that links bring it under. Links come last, so
+    that a folder keeps its own name.
     """
-    seen = _ancestors(folder)  # a link to one of these is a loop too
+    above = _ancestors(folder)  # a link to one of these is a loop too
+    seen: set[object] = set()
     pending = deque([folder])
     while pending:
         parent = pending.popleft()
         try:
-            if (identity := _identity(parent)) in seen:
+            identity = _identity(parent)
+            if identity in above or (visit := (identity, settings_in(parent))) in seen:
                 continue
-            seen.add(identity)
+            seen.add(visit)
             with os.scandir(parent) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError:
@@ -36,7 +43,12 @@ def search(folder: str, excludes: Callable[[str], bool]) -> Iterator[str]:
         yield from (e.path for e in entries if _may_hold_model(e) and not excludes(e.path))
         folders = [e for e in entries if _is_searched_folder(e) and not excludes(e.path)]
         pending.extendleft(e.path for e in reversed(folders) if not e.is_symlink())
-        pending.extend(e.path for e in folders if e.is_symlink())
+        pending.extend(e.path for e in folders if e.is_symlink() and not _leads_back(e.path))
+
+
+def _leads_back(link: str) -> bool:
+    holder = os.path.join(os.path.realpath(os.path.dirname(link)), "")
+    return holder.startswith(os.path.join(os.path.realpath(link), ""))
 
 
 def _identity(folder: str) -> object:

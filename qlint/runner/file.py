@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from qlint.analysis.policy import Sampling
 from qlint.config.settings import Settings
 from qlint.ir.model import ExternalFault
 from qlint.reader.containers.member import Member, NoModelError
@@ -17,6 +19,9 @@ from qlint.runner.model import check_model
 from qlint.support.errors import ModelError
 
 if TYPE_CHECKING:
+    from qlint.ir.graph import Graph
+    from qlint.measure.protocol import Progress
+    from qlint.report.accuracy import Accuracy
     from qlint.runner.hiding import Hiding
 
 
@@ -36,6 +41,7 @@ class Job(NamedTuple):
     optional: bool = False  # it may be a source file or an archive that holds no model
     hiding: Hiding | None = None
     old: File | None = None  # its counterpart under `against`
+    progress: Progress | None = None  # of running it on samples
 
 
 def check_file(job: Job) -> list[ModelReport]:
@@ -67,10 +73,20 @@ def _check(
         return load_beside(file.path, name) if member.is_file else "unreachable"
 
     try:
-        model = read_model(member.read(), open_weights)
-        return check_model(model, job.settings, report, hider, old)
+        data = member.read()
+        model, measure = read_model(data, open_weights), None
+        if (sampling := job.settings.policy.sampling) and file is not job.old:
+            measure = partial(_measure, job, sampling, data, file.path if member.is_file else None)
+        return check_model(model, job.settings, report, hider, old, measure)
     except Exception as error:
         return ModelReport(*place, error=_sentence(error), weight_files=report.weight_files)
+
+
+def _measure(job: Job, sampling: Sampling, data: Data, path: str | None, graph: Graph) -> Accuracy:
+    from qlint.measure.process import measure
+    from qlint.measure.protocol import Request
+
+    return measure(graph, Request(bytes(data), path, sampling, job.settings.summary), job.progress)
 
 
 def _compare(job: Job, file: File, found: list[Member], old_file: File) -> list[ModelReport]:

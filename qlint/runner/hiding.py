@@ -40,7 +40,8 @@ class Hider:
             self._hidden.ignores.update(numbers)
             self._report.ignored += 1
         elif entry := self._known(rule, finding, site):
-            self._hidden.entries[entry] += 1
+            entries = self._hidden.entries
+            entries[entry] = 1 if rule.as_whole else entries[entry] + 1
             self._report.baselined += 1
         else:
             return False
@@ -56,12 +57,14 @@ class Hider:
         return whole + [ignore.number for ignore in named if code in ignore.codes]
 
     def _known(self, rule: Rule, finding: Finding, site: Site) -> Entry | None:
-        hiding, taken = self._hiding, self._hidden.entries
+        hiding = self._hiding
+        taken = Counter[Entry]() if rule.as_whole else self._hidden.entries
         # A regression is gone once it is merged, and its entry would hide the next one.
         if finding.rule.regression or not (hiding.records or hiding.known):
             return None
         found = site.found if rule.by_value else ""
-        own = Entry(hiding.place, self._member, *finding.identity, found, finding.level, site.label)
+        layer = "" if rule.as_whole else site.label
+        own = Entry(hiding.place, self._member, *finding.identity, found, finding.level, layer)
         if hiding.records:
             return own
         covering = _covering(own, milder_case=finding.template == rule.message)

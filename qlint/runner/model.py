@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from qlint.runner.withholding import Withholding
 from qlint.support import wording
 from qlint.targets import find_target
 
+if TYPE_CHECKING:
+    from qlint.report.accuracy import Accuracy
+
 # Whether an ignore or the baseline hides a site. It is asked once for each.
 Hides = Callable[[Rule, Finding, Site], bool]
 
@@ -27,6 +31,7 @@ def check_model(
     report: ModelReport,
     hides: Hides | None = None,
     old: ModelReport | None = None,
+    measure: "Callable[[Graph], Accuracy] | None" = None,
 ) -> ModelReport:
     """Fill in `report`, which says where the model came from, and compare it with `old`."""
     graph, policy = Graph(model), settings.policy
@@ -34,6 +39,9 @@ def check_model(
         placements = {name: find_target(name).place(graph, policy) for name in policy.targets}
         visit = Visit(graph, policy, placements)
         report.scheme = visit.scheme
+        if measure:
+            report.accuracy = visit.accuracy = measure(graph)
+            report.gaps += (f"{report.title}: {gap}" for gap in report.accuracy.gaps)
         if settings.summary:
             from qlint.review.summary import summarize_layers, summarize_ports
 
@@ -120,12 +128,14 @@ class _Engine:
             elif withholds != "nothing":
                 self._withholding.layers(problem, "error" if withholds == "always" else level)
         # A cause that withholds less than its rule does leaves nothing unchecked.
-        if rule.obscures and withholds == rule.withholds and len(shown) < len(problems):
-            hidden = len(problems) - len(shown)
-            self._report.gaps.append(
-                f"{self._report.title}: {rule.code} {rule.name} is hidden at "
-                f"{wording.count(hidden, 'site')}, and {rule.obscures} could not be checked"
-            )
+        if rule.obscures and withholds == rule.withholds:
+            lowered = LEVELS.index(level) < LEVELS.index(problems[0].cause.level or rule.level)
+            if unheeded := len(problems) - (0 if lowered else len(shown)):
+                self._report.gaps.append(
+                    f"{self._report.title}: {rule.code} {rule.name} is "
+                    f"{'lowered' if lowered and shown else 'hidden'} at "
+                    f"{wording.count(unheeded, 'site')}, and {rule.obscures} could not be checked"
+                )
 
 
 def _level(rule: Rule, cause: Cause, visit: Visit) -> Level:

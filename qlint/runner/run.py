@@ -67,7 +67,7 @@ class Run:
         if self.jobs and not any(job.settings.enabled for job in self.jobs):
             raise UsageError(
                 "no rule is left to check; the selected ones may need --granularity, --scheme, "
-                "--io, --target or --against"
+                "--io, --target, --samples or --against"
             )
 
     def _jobs(self, source: Source) -> Iterator[Job]:
@@ -82,7 +82,9 @@ class Run:
         if os.path.isdir(source):
             from qlint.runner.discovery import search
 
-            paths = self._folders[source] = list(search(source, config.excludes))
+            paths = self._folders[source] = list(
+                search(source, config.excludes, config.settings_in)
+            )
             optional = True
         for path in paths:
             if (absolute := os.path.abspath(path)) not in self._seen:

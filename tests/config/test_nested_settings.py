@@ -114,3 +114,11 @@ def test_a_link_to_settings_that_are_gone_stops_the_run():
     Path("firmware/qlint.toml").symlink_to("../policies/qlint.toml")
     with pytest.raises(qlint.UsageError, match=r"firmware/qlint\.toml: cannot be read"):
         qlint.lint(".")
+
+
+@pytest.mark.parametrize("path", [".", "firmware", "firmware/models/../../firmware/linked"])
+def test_a_linked_folder_follows_the_settings_above_the_link_too(path):
+    write(Path("firmware/qlint.toml"), CHANNEL + 'exclude = ["models"]')
+    Path("firmware/linked").symlink_to("../app")
+    Path("firmware/root").symlink_to("..")
+    assert codes(path)["linked"] == ["QL201"]

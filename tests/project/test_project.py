@@ -16,6 +16,8 @@ catalogue
 __init__
 api
 runner
+measure
+rewrite
 review
 config
 emit
@@ -29,7 +31,14 @@ ir
 support
 """
 RANK = {name: rank for rank, line in enumerate(ORDER.split("\n")) for name in line.split()}
-ONLY_USERS = {"typer": {"cli"}, "tflite": {"reader"}, "flatbuffers": {"reader"}, "jinja2": {"emit"}}
+ONLY_USERS = {
+    "typer": {"cli"},
+    "tflite": {"reader"},
+    "flatbuffers": {"reader", "rewrite"},
+    "jinja2": {"emit"},
+    "ai_edge_litert": {"measure", "rewrite"},
+    "PIL": {"measure"},
+}
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
     for file in (ROOT / "qlint").rglob("*.py")

@@ -116,3 +116,10 @@ def test_the_sieve_misses_no_pattern_and_offers_few():
     sieve = Sieve((f"*encoder/block{number}/*" for number in range(1000)), r"[*?]")
     assert 123 in (offered := sieve.candidates("model/encoder/block123/conv"))
     assert len(offered) < 5
+
+
+def test_what_a_lowered_fault_obscures_is_said():
+    net = Net().conv("layer")
+    net["layer"].scale = np.nan
+    (gap,) = qlint.lint(net.bytes(), levels={"invalid-scale": "note"}).gaps
+    assert "QL101 invalid-scale is lowered at 1 site" in gap

@@ -1,6 +1,8 @@
 """A model and options for each rule that `faults.py` cannot show, since it needs an option."""
 
 from fixtures.net import Net
+from tests.support.helpers import need_package
+from tests.support.measuring import chain
 from tests.support.specimens import custom
 
 
@@ -43,6 +45,11 @@ def since(old, new, **options):
     return new, {"against": old.bytes(), **options}
 
 
+def sampled(model):
+    need_package("ai_edge_litert")
+    return model, {"samples": "synthetic"}
+
+
 CHANNEL = {"granularity": "channel"}
 EXAMPLES = {
     "missing-weights": lambda: (without_its_weights(), {}),
@@ -71,5 +78,7 @@ EXAMPLES = {
     "cpu-fallback": lambda: (custom("Mine"), {"target": "ethos-u55"}),
     "wrong-on-target": lambda: (narrow_tanh(), {"target": "tflm"}),
     "target-caution": lambda: (custom("Mine"), {"target": "tflm"}),
+    "lost-accuracy": lambda: sampled(chain(weak=2).quantized("int8")),
+    "estimated-weight-damage": lambda: sampled(chain(weak=2).quantized("int16", per_channel=False)),
     "already-compiled": lambda: (custom("ethos-u"), {}),
 }

@@ -16,7 +16,16 @@ from qlint.report.findings import Level, RuleInfo
 from qlint.rules.framework.visit import Visit
 
 # A code's first digit is its family's place here. Families run in this order.
-FAMILIES = ("structure", "parameters", "granularity", "operators", "ranges", "policy", "target")
+FAMILIES = (
+    "structure",
+    "parameters",
+    "granularity",
+    "operators",
+    "ranges",
+    "policy",
+    "target",
+    "accuracy",
+)
 
 # What the engine keeps from later rules once a problem is shown, so that one fault is one finding:
 # the tensor alone, or the layers on either side too. With "always" it keeps those layers from them
@@ -67,6 +76,7 @@ class Rule:
     needs: Sequence[Demand] = ()  # it runs only if one of these is asked for
     guards: bool = False  # it says that a demand could not be judged, so `select` keeps it on
     by_value: bool = False  # for a baseline, another value found is another fault
+    as_whole: bool = False  # for a baseline, the fault is the model's, whichever sites show it
 
     def __call__(self, check: RuleFunction) -> RuleFunction:
         if unknown := set(self.needs).difference(get_args(Demand)):

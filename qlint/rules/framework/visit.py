@@ -16,6 +16,7 @@ from qlint.support.memo import Memo
 
 if TYPE_CHECKING:
     from qlint.changes import Change
+    from qlint.report.accuracy import Accuracy
     from qlint.targets.framework.target import Placement
 
 
@@ -29,6 +30,7 @@ class Visit(Memo):
         self.measures = Measures(graph)
         self.scheme = detect_scheme(graph)
         self.changes: list[Change] = []  # since the model that `--against` names
+        self.accuracy: Accuracy | None = None  # on what `--samples` names
         self.withheld: Collection[Tensor | Node] = ()  # the engine sets it for each rule
         self._selections: dict[tuple[str | Trait, ...], list[Node]] = {(): graph.nodes}
 

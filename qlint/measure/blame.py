@@ -1,0 +1,54 @@
+"""Finds the few layers that do the damage, by quantizing stretches of the float twin.
+
+The error at each layer, which other tools print, only says where damage shows. A layer is blamed
+here for what the output loses when that layer alone is quantized.
+"""
+
+import heapq
+from collections.abc import Callable, Mapping, Sequence
+
+from qlint.ir.graph import Node
+from qlint.measure.twin import State, Twins
+from qlint.report.accuracy import Damage
+
+# The output's noise, as a share of its signal, with these layers changed in the float twin.
+Trial = Callable[[Mapping[Node, State]], float]
+
+MOST_CULPRITS = 10
+MOST_TRIALS = 80  # in the search
+MOST_RUNS = MOST_TRIALS + 2 * MOST_CULPRITS + 3  # with those that tell the causes apart
+_NEGLIGIBLE = 0.03  # of the whole noise, or of the signal if that is less
+
+
+def worst_layers(
+    layers: Sequence[Node], state: State, trial: Trial, whole_noise: float
+) -> list[tuple[Node, float]]:
+    """Halve the noisiest stretch until it is one layer, and go on with the next noisiest."""
+    floor, trials = _NEGLIGIBLE * min(whole_noise, 1), 0
+    stretches = [(-whole_noise, 0, len(layers))] if layers else []
+    found: list[tuple[Node, float]] = []
+    while stretches and len(found) < MOST_CULPRITS:
+        quietness, start, stop = heapq.heappop(stretches)
+        if -quietness <= floor:
+            break
+        if stop - start == 1:
+            found.append((layers[start], -quietness))
+        elif trials < MOST_TRIALS:
+            middle = (start + stop) // 2
+            first = trial(dict.fromkeys(layers[start:middle], state))
+            # If one half is harmless, the other has it all; but a culprit's figure is measured.
+            inferred = first <= floor / 2 and stop - middle > 1
+            second = -quietness if inferred else trial(dict.fromkeys(layers[middle:stop], state))
+            trials += 2 - inferred
+            heapq.heappush(stretches, (-first, start, middle))
+            heapq.heappush(stretches, (-second, middle, stop))
+    return sorted(found, key=lambda pair: -pair[1])
+
+
+def cause_of(twins: Twins, node: Node, noise: float, trial: Trial, has_better: bool) -> Damage:
+    """Whatever gives half the layer's noise without the others. Rounding cannot be had alone."""
+    if has_better and twins.constants[node] and trial({node: State.ROUNDED_WEIGHTS}) > noise / 2:
+        return "weights"
+    if twins.activations(node) and trial({node: State.CLIPPED}) > noise / 2:
+        return "clipping"
+    return "rounding"

@@ -1,0 +1,46 @@
+"""The process that `qlint.measure.process` starts."""
+
+import faulthandler
+import os
+import pickle
+import sys
+import threading
+
+import numpy as np
+
+from qlint.measure.protocol import Request, Step
+from qlint.support.errors import ModelError
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # kernels print
+    request: Request = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    def send(message: object) -> None:
+        # This timer needs nothing of Python, so it also ends a kernel that never returns.
+        faulthandler.dump_traceback_later(request.sampling.time_limit, exit=True)
+        pickle.dump(message, replies)
+        replies.flush()
+
+    try:
+        from qlint.measure.measurement import Measurement
+
+        np.seterr(all="ignore")  # a NaN from the model is a figure, not a warning
+        send(Step("reading the model"))
+        for accuracy in Measurement(request, send).results():
+            send(accuracy)
+    except ModelError as error:
+        send(error)
+    except MemoryError:
+        send(ModelError("there is not enough memory to run the model and its float twin"))
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # the parent holds this pipe open for as long as it lives
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""A model that is to be run: both views of it, and the ways in."""
+
+from functools import partial
+from typing import NamedTuple
+
+from qlint.ir.graph import Graph
+from qlint.ir.model import Model, Tensor
+from qlint.reader.files import STDIN, load_beside
+from qlint.reader.model.decode import read_model
+from qlint.rewrite.document import Document, changed, inline_external, pack, schema, unpack
+from qlint.support.errors import ModelError
+
+
+class Port(NamedTuple):
+    name: str  # in the signature, or else the tensor's
+    tensor: Tensor
+
+
+class Entry(NamedTuple):
+    """A subgraph that an application calls, with its ports in the subgraph's own order."""
+
+    key: str
+    subgraph: int
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+class Loaded:
+    def __init__(self, data: bytes, path: str | None) -> None:
+        """External weights are looked for beside `path`."""
+        beside = path or STDIN  # which has no folder
+        model = read_model(memoryview(data), partial(load_beside, beside))
+        self.graph = Graph(model)
+        self.entries = _entries(model)
+        self.document = unpack(data)
+        inline_external(
+            self.document, lambda graph, n: _external(beside, model.subgraphs[graph].tensors[n])
+        )
+
+    def runnable(self, document: Document | None = None) -> bytes:
+        """This model or one made from it, with signatures that go by position."""
+        document = document or self.document
+        signatures = [
+            schema.SignatureDefT(
+                _numbered(document.subgraphs[entry.subgraph].inputs),
+                _numbered(document.subgraphs[entry.subgraph].outputs),
+                str(entry.subgraph),
+                entry.subgraph,
+            )
+            for entry in self.entries
+        ]
+        return pack(changed(document, signatureDefs=signatures), range(len(document.buffers)))
+
+
+def _numbered(tensors: list[int] | None) -> list[object]:
+    given = () if tensors is None else tensors
+    return [schema.TensorMapT(str(place), int(tensor)) for place, tensor in enumerate(given)]
+
+
+def _external(path: str, tensor: Tensor) -> bytes:
+    data = tensor.external_fault or load_beside(path, tensor.external or "")
+    if isinstance(data, str):
+        raise ModelError(f"it cannot be run: its weights in {tensor.external!r:.100} are {data}")
+    return bytes(data[tensor.offset : tensor.offset + tensor.size])
+
+
+def _entries(model: Model) -> list[Entry]:
+    signatures = {s.subgraph: s for s in reversed(model.signatures)}
+    entries = []
+    for subgraph in model.subgraphs:
+        signature = signatures.get(subgraph.index)
+        if signature or (
+            subgraph.index == 0 and not signatures.keys() & range(len(model.subgraphs))
+        ):
+            inputs, outputs = (signature.inputs, signature.outputs) if signature else ((), ())
+            ports = _ports(subgraph.inputs, inputs), _ports(subgraph.outputs, outputs)
+            entries.append(Entry(signature.key if signature else "", subgraph.index, *ports))
+    return entries
+
+
+def _ports(tensors: tuple[Tensor, ...], named: tuple[tuple[str, int], ...]) -> tuple[Port, ...]:
+    names = {index: name for name, index in named}
+    return tuple(Port(names.get(tensor.index, tensor.name), tensor) for tensor in tensors)

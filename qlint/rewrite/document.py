@@ -1,0 +1,107 @@
+"""A whole model as objects that can be edited, and the flatbuffer that they give.
+
+`qlint.ir` is a lossy view for reading. These are LiteRT's generated objects, with the same indices.
+"""
+
+import struct
+from collections.abc import Callable, Collection
+from copy import copy
+from typing import Any, TypeVar
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from qlint.support.errors import ModelError
+
+__all__ = ["Document", "changed", "inline_external", "pack", "schema", "unpack"]
+
+Document = Any  # a `schema.ModelT`
+T = TypeVar("T")
+
+_IDENTIFIER = b"TFL3"
+_ALIGNMENT = 16  # what the schema asks of a buffer's data
+_OFFSET = struct.Struct("<Q")
+_UNPLACED = 1  # the schema's word for an offset that is not known yet
+
+
+def changed(table: T, **fields: object) -> T:
+    """A shallow copy with other fields, so that documents can share what they leave alone."""
+    other = copy(table)
+    vars(other).update(fields)
+    return other
+
+
+def unpack(data: bytes) -> Document:
+    """Each buffer gets its `data`, as a view. One that lay behind the flatbuffer keeps `offset`."""
+    try:
+        document = schema.ModelT.InitFromPackedBuf(data)
+    except (struct.error, TypeError, ValueError, IndexError) as error:
+        raise ModelError("the model is damaged: a table leads outside the file") from error
+    whole = np.frombuffer(data, np.uint8)
+    document.buffers = document.buffers or [schema.BufferT()]
+    for buffer in document.buffers:
+        if buffer.offset > _UNPLACED:
+            buffer.data = whole[buffer.offset : buffer.offset + buffer.size]
+    for operator in (op for subgraph in document.subgraphs for op in subgraph.operators or ()):
+        if (start := operator.largeCustomOptionsOffset) > _UNPLACED:
+            operator.customOptions = whole[start : start + operator.largeCustomOptionsSize]
+            operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
+    return document
+
+
+def inline_external(document: Document, read: Callable[[int, int], bytes]) -> None:
+    """Bring in the weights of other files. `read` takes a subgraph's and a tensor's index."""
+    for number, subgraph in enumerate(document.subgraphs):
+        for index, tensor in enumerate(subgraph.tensors or ()):
+            if tensor.externalBuffer:
+                tensor.externalBuffer, tensor.buffer = 0, len(document.buffers)
+                document.buffers.append(
+                    schema.BufferT(np.frombuffer(read(number, index), np.uint8))
+                )
+    document.externalBuffers = document.externalBufferGroups = None
+
+
+def pack(document: Document, behind: Collection[int] | None = None) -> bytes:
+    """`behind` has the buffers to put after the flatbuffer; by default, those that were there.
+
+    A flatbuffer cannot pass 2 GiB, and data behind it is copied only once.
+    """
+    buffers = [
+        _Buffer(buffer.data, buffer.offset > _UNPLACED if behind is None else index in behind)
+        for index, buffer in enumerate(document.buffers)
+    ]
+    builder = flatbuffers.Builder(1 << 16)
+    builder.Finish(changed(document, buffers=buffers).Pack(builder), _IDENTIFIER)
+    head = bytearray(builder.Output())
+    parts, size = [head], len(head)
+    for buffer in buffers:
+        if buffer.offset_field is not None:
+            padding = bytearray(-size % _ALIGNMENT)
+            _OFFSET.pack_into(head, len(head) - buffer.offset_field, size + len(padding))
+            parts += padding, buffer.data
+            size += len(padding) + len(buffer.data)
+    return b"".join(parts)
+
+
+class _Buffer:
+    """Takes the place of `schema.BufferT`, which neither aligns its data nor places it."""
+
+    def __init__(self, data: Any, behind: bool) -> None:
+        self.data = data
+        self.offset_field: int | None = None  # counted from the flatbuffer's end
+        self._behind = behind
+
+    def Pack(self, builder: Any) -> Any:
+        filled = self.data is not None and len(self.data) > 0
+        if filled and not self._behind:
+            builder.Prep(_ALIGNMENT, len(self.data))
+            vector = builder.CreateNumpyVector(self.data)
+        schema.BufferStart(builder)
+        if filled and self._behind:
+            schema.BufferAddSize(builder, len(self.data))
+            schema.BufferAddOffset(builder, _UNPLACED)
+            self.offset_field = builder.Offset()
+        elif filled:
+            schema.BufferAddData(builder, vector)
+        return schema.BufferEnd(builder)
