@@ -106,7 +106,36 @@ def bundles(qlint: Path, options: argparse.Namespace) -> Rows:
         yield label, *in_turn([[qlint, file]], options.runs)
 
 
-TABLES = {table.__name__: table for table in (peers, memory, scaling, paths, bundles)}
+def accuracy(qlint: Path, options: argparse.Namespace) -> Rows:
+    """Both sides compare a model with its float model on the same samples."""
+    qlint = tools.qlint("run") / "qlint"
+    yield "Model", "qlint, with blame", "`compare_model`", "Ratio", "Its own twin", "The API"
+    api = "import sys, qlint; qlint.lint(sys.argv[1], samples=sys.argv[2], reference=sys.argv[3])"
+    for model, samples, reference in map(models.trained, options.trained or [None]):
+        ours, theirs, twin, called = in_turn(
+            [
+                [qlint, model, "--samples", samples, "--reference", reference],
+                [*tools.compare_model(), model, samples, reference],
+                [qlint, model, "--samples", samples],
+                [qlint.with_name("python"), "-c", api, model, samples, reference],
+            ],
+            min(options.runs, 3),
+        )
+        ratio = f"{theirs.seconds / ours.seconds:.1f}x"
+        yield f"{model.parent.name}/{model.stem}", ours, theirs, ratio, twin, called
+
+
+def samples(qlint: Path, options: argparse.Namespace) -> Rows:
+    model, file, reference = models.trained((options.trained or [None])[0])
+    yield "Its samples, repeated", "Cost"
+    for times in (1, 10):
+        given = "--samples", models.repeated(file, times), "--reference", reference
+        yield times, *in_turn([[tools.qlint("run") / "qlint", model, *given]], 1)
+
+
+TABLES = {
+    table.__name__: table for table in (peers, memory, scaling, paths, bundles, accuracy, samples)
+}
 
 
 def main() -> None:
@@ -119,6 +148,12 @@ def main() -> None:
     parser.add_argument("--small", type=existing, help="a real model for the small rows")
     parser.add_argument("--branching", type=existing, help="a real model for the Vela row")
     parser.add_argument("--folder", type=existing, help="real models for the folder row")
+    parser.add_argument(
+        "--trained",
+        type=existing,
+        action="append",
+        help="a quantized model, with float.tflite and samples.npz beside it; repeatable",
+    )
     options = parser.parse_args()
     qlint = tools.qlint() / "qlint"
     for name in options.only or TABLES:

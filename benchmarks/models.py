@@ -108,3 +108,18 @@ def folder(count: int) -> Path:
             (path / f"model{number}.tflite").write_bytes(kinds[number % len(kinds)])
 
     return kept(f"folder-{count}", write)
+
+
+def trained(model: Path | None) -> tuple[Path, Path, Path]:
+    """A quantized model, its samples and its float model. The stand-in is tiny."""
+    if model:
+        return model, model.with_name("samples.npz"), model.with_name("float.tflite")
+    samples = Path(__file__).parent.parent / "fixtures" / "models"
+    names = "int8_miscalibrated.tflite", "samples.npz", "float.tflite"
+    return tuple(samples / f"digits_{name}" for name in names)
+
+
+def repeated(samples: Path, times: int) -> Path:
+    arrays = {name: np.concatenate([values] * times) for name, values in np.load(samples).items()}
+    np.savez(file := WORK / f"samples{times}.npz", **arrays)
+    return file

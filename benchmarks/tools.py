@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 import venv
+from functools import cache
 from pathlib import Path
 
 from benchmarks.models import WORK
@@ -30,9 +31,10 @@ def _pip(folder: Path, *arguments: str) -> None:
         sys.exit(done.stderr)
 
 
-def qlint() -> Path:
+@cache
+def qlint(extra: str = "") -> Path:
     """The working tree, as users would install it."""
-    programs = environment("qlint", str(ROOT))
+    programs = environment(f"qlint{extra}", f"{ROOT}[{extra}]" if extra else str(ROOT))
     _pip(programs.parent, "install", "--compile", "--force-reinstall", "--no-deps", str(ROOT))
     return programs
 
@@ -60,3 +62,19 @@ def litert() -> list[str | Path]:
         "Interpreter(sys.argv[1]).allocate_tensors()"
     )
     return [environment("litert", "ai-edge-litert") / "python", "-c", load]
+
+
+_COMPARE_MODEL = """
+import sys, numpy
+from ai_edge_quantizer.model_validator import compare_model
+from ai_edge_litert.interpreter import Interpreter
+model, samples, reference = sys.argv[1:]
+((key, ports),) = Interpreter(reference).get_signature_list().items()
+arrays = list(numpy.load(samples).values())
+feeds = [dict(zip(ports["inputs"], (a[n : n + 1] for a in arrays))) for n in range(len(arrays[0]))]
+compare_model(open(reference, "rb").read(), open(model, "rb").read(), {key: feeds})
+"""
+
+
+def compare_model() -> list[str | Path]:
+    return [environment("quantizer", "ai-edge-quantizer==0.10.0") / "python", "-c", _COMPARE_MODEL]

@@ -28,7 +28,9 @@ def origin(model: Loaded) -> Origin:
     view = model.graph.model
     from_pytorch = "keep_stablehlo_constant" in view.metadata
     by_converter = modes or (modes is None and not from_pytorch)
-    quantizer: Quantizer = "tensorflow" if by_converter else "ai-edge"
+    # The converter's way of sparing layers always gives an int8 model.
+    is_int8 = any(node.output.dtype == "int8" for node in model.graph.nodes if node.macs)
+    quantizer: Quantizer = "tensorflow" if by_converter and is_int8 else "ai-edge"
     simulated = any("FakeQuant" in tensor.name for tensor in view.tensors)
     return Origin(quantizer, simulated or _TRAINED_WITH_QUANTIZATION in (modes or ()))
 

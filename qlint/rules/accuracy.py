@@ -29,8 +29,8 @@ _REMEDIES = {
     "channel, or train with quantization.",
 }
 _BEFORE_RECIPE = {
-    "ai-edge": "For that, in AI Edge Quantizer add this after the recipe, before calibrating:",
-    "tensorflow": "For that, in TensorFlow use this in place of converter.convert():",
+    "ai-edge": "For that, quantize the float model with AI Edge Quantizer, and after its recipe add:",
+    "tensorflow": "For that, use this in place of converter.convert(). It gives float inputs and outputs:",
 }
 _SPREAD = "no few layers are to blame. Use more bits throughout, or train with quantization."
 
