@@ -17,6 +17,21 @@ inputs:
   fail-on:
     description: The lowest level that fails the job (error, warning, note or never).
     default: ""
+  samples:
+    description: Inputs to run the models on (.npy, .npz, a folder, or the word synthetic).
+    default: ""
+  reference:
+    description: The float model to compare with, on those samples.
+    default: ""
+  min-snr:
+    description: A lower signal-to-noise ratio, in dB, is an error.
+    default: ""
+  min-agreement:
+    description: Less top-1 agreement, in percent, is an error.
+    default: ""
+  run-models:
+    description: Whether to install LiteRT for a settings file that names samples.
+    default: "false"
   args:
     description: Further qlint options, quoted as in a shell.
     default: ""
@@ -56,6 +71,9 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        QLINT_SAMPLES: ${{ inputs.samples }}
+        QLINT_RUN_MODELS: ${{ inputs.run-models }}
+        QLINT_ARGS: ${{ inputs.args }}
       run: '"$PYTHON" -I "$GITHUB_ACTION_PATH/.github/action_steps.py" install'
 
     - id: lint
@@ -68,6 +86,10 @@ runs:
         QLINT_GRANULARITY: ${{ inputs.granularity }}
         QLINT_TARGET: ${{ inputs.target }}
         QLINT_FAIL_ON: ${{ inputs.fail-on }}
+        QLINT_SAMPLES: ${{ inputs.samples }}
+        QLINT_REFERENCE: ${{ inputs.reference }}
+        QLINT_MIN_SNR: ${{ inputs.min-snr }}
+        QLINT_MIN_AGREEMENT: ${{ inputs.min-agreement }}
         QLINT_ARGS: ${{ inputs.args }}
       run: '"$PYTHON" -I "$GITHUB_ACTION_PATH/.github/action_steps.py" lint'
 

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from glob import glob
 from pathlib import Path
 
-_OPTIONS = ("granularity", "target", "fail-on")
+_LISTS = ("granularity", "target", "fail-on")  # of words
+_VALUES = ("samples", "reference", "min-snr", "min-agreement")  # which may hold spaces
 _NOT_CHECKED = 2
 
 
@@ -21,7 +22,9 @@ def install() -> None:
     venv.create(folder, symlinks=os.name != "nt", with_pip=True)
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     pip = [str(python), "-I", "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "--no-compile", os.environ["GITHUB_ACTION_PATH"]], check=True)
+    runs = _input("samples") or "--samples" in _input("args") or _input("run-models") == "true"
+    project = os.environ["GITHUB_ACTION_PATH"] + ("[run]" if runs else "")
+    subprocess.run([*pip, "install", "--no-compile", project], check=True)
     _append("GITHUB_OUTPUT", f"python={python}\n".encode())
 
 
@@ -57,7 +60,8 @@ def _input(name: str) -> str:
 
 
 def _options() -> list[str]:
-    named = [f"--{name}={word}" for name in _OPTIONS for word in _input(name).split()]
+    named = [f"--{name}={word}" for name in _LISTS for word in _input(name).split()]
+    named += [f"--{name}={value}" for name in _VALUES if (value := _input(name).strip())]
     return [*named, *shlex.split(_input("args"))]
 
 

@@ -112,11 +112,8 @@ def folder(count: int) -> Path:
 
 def trained(model: Path | None) -> tuple[Path, Path, Path]:
     """A quantized model, its samples and its float model. The stand-in is tiny."""
-    if model:
-        return model, model.with_name("samples.npz"), model.with_name("float.tflite")
-    samples = Path(__file__).parent.parent / "fixtures" / "models"
-    names = "int8_miscalibrated.tflite", "samples.npz", "float.tflite"
-    return tuple(samples / f"digits_{name}" for name in names)
+    model = model or Path(__file__).parent.parent / "fixtures" / "digits" / "miscalibrated.tflite"
+    return model, model.with_name("samples.npz"), model.with_name("float.tflite")
 
 
 def repeated(samples: Path, times: int) -> Path:

@@ -23,14 +23,14 @@ _VERDICTS = {
 _REMEDIES = {
     "clipping": "clipping: values lie outside the calibrated range. Calibrate on real data, "
     "preprocessed as in training, and check that the samples are too.",
-    "rounding": "rounding: the activations' steps are too coarse. Check the scaling of the "
-    "calibration data, or use 16-bit activations.",
+    "rounding": "rounding: the activations' steps are too coarse. Use 16-bit activations, and "
+    "check that any calibration data was scaled as in training.",
     "weights": "weights: too little is left of the weights or the bias. Use 8 bits and a scale per "
     "channel, or train with quantization.",
 }
 _BEFORE_RECIPE = {
-    "ai-edge": "For that, quantize the float model with AI Edge Quantizer, and after its recipe add:",
-    "tensorflow": "For that, use this in place of converter.convert(). It gives float inputs and outputs:",
+    "ai-edge": "For that, quantize the float model with AI Edge Quantizer, adding to its recipe:",
+    "tensorflow": "For that, replace converter.convert() with this, which gives float I/O:",
 }
 _SPREAD = "no few layers are to blame. Use more bits throughout, or train with quantization."
 

@@ -21,6 +21,7 @@ from tests.support.ci_helpers import (
     write,
 )
 from tests.support.helpers import ROOT, tool
+from tests.support.measuring import DIGITS, HEALTHY
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 STEPS = ACTION["runs"]["steps"]
@@ -111,6 +112,15 @@ def uploaded(job):
 @pytest.fixture
 def runner(tmp_path):
     return Runner(tmp_path)
+
+
+def test_samples_bring_litert_with_them(runner, tmp_path):
+    del runner.given["install"]
+    runner.action = copy_project(tmp_path / "the action")
+    write(runner.workspace / "m.tflite", HEALTHY.read_bytes())
+    write(runner.workspace / "my samples.npz", DIGITS.read_bytes())
+    job = runner.use({"samples": "my samples.npz", "min-snr": "90"})
+    assert (job.code, uploaded(job)[0]) == (1, ("QL701", "m.tflite")), job.log
 
 
 def test_the_documented_use_installs_reports_uploads_and_then_fails(runner, tmp_path):

@@ -14,7 +14,8 @@ import qlint
 from fixtures.net import Net
 from qlint.cli.command import app
 from qlint.reader import limits
-from tests.support.helpers import ROOT, SAMPLES, command
+from tests.support.helpers import ROOT, SAMPLES, command, need_package
+from tests.support.measuring import DIGITS, FLOAT, HEALTHY
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -38,6 +39,8 @@ def repository(tmp_path):
     for name in ("model", "old", "new", "models/encoder"):
         shutil.copy(SAMPLES / "mobilenet_int8_perchannel.tflite", tmp_path / f"{name}.tflite")
     shutil.copy(SAMPLES / "tico_cnn_u8_channel.circle", tmp_path / "model.circle")
+    for name, sample in (("digits.tflite", HEALTHY), (FLOAT.name, FLOAT), (DIGITS.name, DIGITS)):
+        shutil.copy(sample, tmp_path / name)
     return tmp_path
 
 
@@ -48,6 +51,8 @@ def arguments(line):
 
 @pytest.mark.parametrize("block", [b for b in blocks("sh") if b.values[0].startswith("qlint ")])
 def test_commands(block, repository):
+    if "--samples" in block:
+        need_package("ai_edge_litert")
     for line in block.splitlines():
         done = command(*arguments(line), cwd=repository)
         assert done.returncode == 0, done.stdout + done.stderr

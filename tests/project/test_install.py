@@ -26,6 +26,8 @@ def check_installed(scripts, folder):
     for format in FORMATS:
         assert "QL201" in (folder / f"report.{format}").read_text(encoding="utf-8")
     assert json.loads((folder / "report.json").read_bytes())["models"][0]["error"] is None
+    asked = run(qlint, "model.tflite", "--samples", "synthetic", cwd=folder, code=2)
+    assert "tflite-qlint[run]" in asked
     assert "No findings" in run(qlint, SAMPLES / "tico_cnn_u8_channel.circle", cwd=folder)
 
 

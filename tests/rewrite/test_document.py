@@ -21,7 +21,7 @@ def behind():
     return net
 
 
-MODELS = {path.stem: path.read_bytes for path in SAMPLES.glob("*.tflite")}
+MODELS = {path.stem: path.read_bytes for path in SAMPLES.parent.glob("*/*.tflite")}
 MODELS |= {
     build.__name__: lambda build=build: build().bytes() for build in (blockwise, lstm, behind)
 }

@@ -3,12 +3,12 @@
 import numpy as np
 
 import qlint
-from tests.support.helpers import SAMPLES
+from tests.support.helpers import ROOT
 from tests.support.trained import Trained
 
 FLOAT, HEALTHY, RUINED, DIGITS = (
-    SAMPLES / f"digits_{name}"
-    for name in ("float.tflite", "int8.tflite", "int8_miscalibrated.tflite", "samples.npz")
+    ROOT / "fixtures" / "digits" / name
+    for name in ("float.tflite", "int8.tflite", "miscalibrated.tflite", "samples.npz")
 )
 
 
