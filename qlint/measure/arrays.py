@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from qlint.support import wording
 from qlint.support.errors import ModelError
 
 SUFFIXES = (".npy", ".npz")
@@ -21,6 +22,8 @@ SUFFIXES = (".npy", ".npz")
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+_PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ENCRYPTED = 1  # a flag of a zip file's member
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, TokenError)
 
 
@@ -40,7 +43,7 @@ def in_memory(place: str, values: object) -> Array:
     def pieces(size: int) -> Iterator[NDArray[Any]]:
         return (array.flat[start : start + size] for start in range(0, array.size, size))
 
-    return _numeric(Array(place, array.shape, array.dtype, pieces))
+    return Array(place, array.shape, array.dtype, pieces)
 
 
 def read_file(path: str) -> dict[str, Array]:
@@ -49,14 +52,16 @@ def read_file(path: str) -> dict[str, Array]:
         start = file.read(len(npy.MAGIC_PREFIX))
         if start == npy.MAGIC_PREFIX:
             name = os.path.splitext(os.path.basename(path))[0]
-            return {name: _array(path, lambda: open(path, "rb"))}
+            return {name: _array(path, os.path.getsize(path), lambda: open(path, "rb"))}
         if not start.startswith(b"PK"):
             raise ModelError(f"{path} is not a .npy or .npz file; write it with numpy.savez")
-        members = zipfile.ZipFile(file).namelist()
+        members = zipfile.ZipFile(file).infolist()
+    if any(it.flag_bits & _ENCRYPTED or it.compress_type not in _PACKINGS for it in members):
+        raise ModelError(f"{path} is encrypted or oddly compressed; write it with numpy.savez")
     return {
-        name: _array(f"'{name[:60]}' in {path}", partial(_member, path, member))
-        for member in members
-        for name in [member.removesuffix(".npy")]
+        name: _array(f"'{name[:60]}' in {path}", it.file_size, partial(_member, path, it.filename))
+        for it in members
+        for name in [it.filename.removesuffix(".npy")]
     }
 
 
@@ -85,9 +90,12 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return _HEADERS[version](file)
 
 
-def _array(place: str, opener: Opener) -> Array:
+def _array(place: str, file_size: int, opener: Opener) -> Array:
     with _reading(place), opener() as file:
         shape, column_major, dtype = _header(file)
+        stored, declared = file_size - file.tell(), prod(shape) * dtype.itemsize
+        if not dtype.hasobject and (declared > stored or min(shape, default=0) < 0):
+            raise ValueError(f"its shape is {wording.shape(shape)}, but it has {stored} bytes")
 
     def pieces(size: int) -> Iterator[NDArray[Any]]:
         with _reading(place), opener() as file:
@@ -100,15 +108,4 @@ def _array(place: str, opener: Opener) -> Array:
                 count = min(size, total - start)
                 yield np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
 
-    return _numeric(Array(place, shape, dtype, pieces))
-
-
-def _numeric(array: Array) -> Array:
-    if array.dtype.hasobject:
-        raise ModelError(
-            f"{array.place} holds pickled Python objects, which are unsafe to load; "
-            "stack the samples into one array of numbers"
-        )
-    if array.dtype.kind not in "biuf":
-        raise ModelError(f"{array.place} holds {array.dtype.name}, not real numbers")
-    return array
+    return Array(place, shape, dtype, pieces)

@@ -18,6 +18,8 @@ from qlint.support.errors import ModelError
 
 Shape = tuple[int, ...]
 
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
 
 class Feed(NamedTuple):
     samples: int
@@ -26,6 +28,7 @@ class Feed(NamedTuple):
 
 
 def feed(array: Array, port: Port) -> Feed:
+    _check_types(array, port)
     tensor = port.tensor
     wanted = tensor.signature or tensor.shape
     if 0 in array.shape:
@@ -42,7 +45,7 @@ def feed(array: Array, port: Port) -> Feed:
 
     def values() -> Iterator[NDArray[Any]]:
         for piece in array.pieces(prod(shape)):
-            _check(piece, array, port)
+            _check_values(piece, array, port)
             yield np.resize(piece, shape)  # fills up a last batch with its own samples
 
     return Feed(samples, runs, values)
@@ -71,14 +74,31 @@ def _misfit(array: Array, port: Port) -> str:
     )
 
 
-def _check(values: NDArray[Any], array: Array, port: Port) -> None:
+def takes_numbers(port: Port) -> bool:
+    return port.tensor.dtype in BITS and "complex" not in port.tensor.dtype
+
+
+def _check_types(array: Array, port: Port) -> None:
+    if not takes_numbers(port):
+        raise ModelError(
+            f"the input '{port.name[:60]}' takes {port.tensor.dtype}, and samples are real numbers"
+        )
+    if array.dtype.hasobject:
+        raise ModelError(
+            f"{array.place} holds pickled or other Python objects, which qlint does not load; "
+            "stack the samples into one array of numbers"
+        )
+    if array.dtype.kind not in "biuf":
+        held = "text" if array.dtype.kind in "SU" else array.dtype.name
+        raise ModelError(f"{array.place} holds {held}, not real numbers")
+
+
+def _check_values(values: NDArray[Any], array: Array, port: Port) -> None:
     tensor, lead = port.tensor, f"{array.place} holds"
     takes = f"the input '{port.name[:60]}' takes"
-    if tensor.dtype not in BITS or "complex" in tensor.dtype:
-        raise ModelError(f"{takes} {tensor.dtype}, for which there are no samples")
     low, high = float(values.min()), float(values.max())
-    if not (np.isfinite(low) and np.isfinite(high)):
-        raise ModelError(f"{lead} NaN or infinity")
+    if not -_LARGEST_FLOAT <= low <= high <= _LARGEST_FLOAT:
+        raise ModelError(f"{lead} NaN, infinity or a number too large for float32")
     if is_rounded(tensor):
         if array.dtype.name == tensor.dtype and _is_far_outside(low, high, tensor):
             least, most = real_range(tensor)

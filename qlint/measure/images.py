@@ -92,6 +92,8 @@ def images(
 def _read(file: str, size: tuple[int, int], mode: str) -> NDArray[np.float64]:
     try:
         with Image.open(file) as image:
+            if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+                raise ValueError("its pixels have no fixed range; give a .npy or .npz file")
             upright = ImageOps.exif_transpose(image)
             if upright.mode.startswith("I"):  # 16 bits, which `convert` would clip
                 upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))

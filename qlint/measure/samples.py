@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from qlint.analysis.policy import SYNTHETIC, Sampling
 from qlint.measure import arrays, images
@@ -57,9 +58,21 @@ def open_samples(sampling: Sampling, model: Loaded) -> Samples:
         if sampling.pixels is not None and not samples.assumed:
             samples.gaps.append("--pixels did not apply, since the samples are not images")
         _bind(groups, entries, samples)
+        if all(_is_blank(samples.feeds(entry)) for entry in samples.entries):
+            samples.gaps.append("the samples hold one value throughout, so they say little")
     except ModelError as error:
         raise ModelError(f"the samples are unusable: {error}") from None
     return samples
+
+
+def _is_blank(runs: Iterator[Arrays]) -> bool:
+    """Reads only as far as the first value that differs."""
+    first = next(runs)
+    return all(
+        (values == start.flat[0]).all()
+        for inputs in chain([first], runs)
+        for values, start in zip(inputs, first, strict=True)
+    )
 
 
 def _groups(
@@ -68,9 +81,10 @@ def _groups(
     given = sampling.samples
     if not isinstance(given, str):
         return [{name: arrays.in_memory(f"'{name}'", values) for name, values in given.items()}]
-    if not os.path.isdir(given):
+    is_folder = os.path.isdir(given)
+    if not (is_folder or suffixes.among(given, images.SUFFIXES)):
         return [arrays.read_file(given)]
-    files = _files_below(given)
+    files = _files_below(given) if is_folder else [given]
     stored = [file for file in files if suffixes.among(file, arrays.SUFFIXES)]
     pictures = [file for file in files if suffixes.among(file, images.SUFFIXES)]
     if bool(stored) == bool(pictures):

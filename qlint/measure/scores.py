@@ -13,7 +13,8 @@ from qlint.ir.ops import Trait
 from qlint.measure.loaded import Port
 from qlint.report.accuracy import MOST_DB, Figures, Verdict
 
-_SCORING = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "FULLY_CONNECTED", "CONV_2D")
+_PROBABILITIES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC")
+_SCORING = (*_PROBABILITIES, "FULLY_CONNECTED", "CONV_2D")
 _KEEP_SCORES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 # After these, a slight difference puts other values in a place, so a large one proves nothing.
 _UNSTEADY = {
@@ -22,7 +23,10 @@ _UNSTEADY = {
 }
 
 _FAINT = 1 / 32
+_STEADY = 1e-10  # a smaller share of the power is only the rounding of floats
+_CLOSE_DB = 30  # an error of 3% of the output, offset and all
 _FEWEST_CHOICES = 8  # with fewer, the top-1 agreement is chance
+_FEWEST_VALUES = 8  # in all samples together; fewer may lie near 0 by chance
 _FEWEST_TO_CENTRE = 8  # values in one sample's output
 
 
@@ -33,7 +37,10 @@ class Score:
         self._ranked = ranked or holds_scores(graph, port.tensor)
         self.noise = self._peak = self._plain_noise = self._cosines = 0.0
         self._squares = self._centred_squares = self._product = self._got_squares = 0.0
-        self._values = self._runs = self._choices = self._agreed = 0
+        self._values = self._rows = self._runs = self._choices = self._agreed = 0
+        self._sum = 0.0
+        maker = _maker(graph, port.tensor)
+        self._opcode = maker.opcode if maker else ""
 
     def add(self, right: NDArray[Any], got: NDArray[Any]) -> float:
         """Returns this sample's noise."""
@@ -67,6 +74,8 @@ class Score:
         squares, got_squares = float(np.vdot(right, right)), float(np.vdot(got, got))
         product = float(np.vdot(right, got))
         self._values += int(sound.sum())
+        self._rows += right.size // right.shape[-1] if right.ndim else 1
+        self._sum += float(right.sum())
         self._peak = max(self._peak, float(right.max()), float(got.max()))
         self._squares += squares
         self._got_squares += got_squares
@@ -91,8 +100,17 @@ class Score:
 
     @property
     def relative_noise(self) -> float:
-        signal = self._centred_squares if self.is_wide else 0
-        return _ratio(self.noise, signal or self._squares)
+        return _ratio(self.noise, self._varying_power() or self._squares)
+
+    def _varying_power(self) -> float:
+        """The float output's power without its offset, or 0 if the two cannot be told apart."""
+        if self.is_wide:
+            return self._centred_squares
+        # A single number varies only between samples. A probability need not: all may be one class.
+        if self._values == self._runs >= _FEWEST_VALUES and self._opcode not in _PROBABILITIES:
+            power = self._squares - self._sum**2 / self._values
+            return power if power > _STEADY * self._squares else 0
+        return 0
 
     def figures(self, sampling: Sampling) -> Figures:
         agreement = self._agreed / self._choices if self._choices else None
@@ -118,13 +136,15 @@ class Score:
             agreement = None
         if self.is_faint:
             return "healthy"
+        plain_db = decibels_of(_ratio(self._plain_noise, self._squares))
         lost = (
             (agreement is not None and agreement < 0.5)
             or cosine < 0.92
-            or decibels_of(_ratio(self._plain_noise, self._squares)) < 7
-            or snr_db < 3
+            or plain_db < 7
+            or (snr_db < 3 and self.is_wide)
         )
-        excused = agreement is not None and agreement >= 0.8
+        # A nearly level output, such as a steady forecast, may be all offset and still be right.
+        excused = plain_db >= _CLOSE_DB or (agreement is not None and agreement >= 0.8)
         if lost and snr_db < 12 and not excused and self._is_conclusive():
             return "ruined"
         if agreement is None:
@@ -135,14 +155,14 @@ class Score:
     def _is_conclusive(self) -> bool:
         if any(node.opcode in _UNSTEADY for node in self._graph.upstream([self._port.tensor])):
             return False
-        return bool(self._values) or self._choices >= _FEWEST_CHOICES
+        if self._opcode in _PROBABILITIES:  # any quantizer tips a few close calls
+            return self._rows >= _FEWEST_CHOICES
+        return self._values >= _FEWEST_VALUES or self._choices >= _FEWEST_CHOICES
 
     @property
     def is_faint(self) -> bool:
         """Whether both sides give probabilities so near 0 that any quantizer rounds them away."""
-        maker = _maker(self._graph, self._port.tensor)
-        sigmoid = maker is not None and maker.opcode == "LOGISTIC"
-        return sigmoid and self._values > 0 and self._peak < _FAINT
+        return self._opcode == "LOGISTIC" and self._values > 0 and self._peak < _FAINT
 
 
 def holds_scores(graph: Graph, output: Tensor) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qlint.ir.dtypes import BITS, FLOATS, INTEGER_RANGE, NARROW
+from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Graph
 from qlint.ir.model import Tensor
 from qlint.ir.quantization import real_range
-from qlint.measure.feeds import Feed
+from qlint.measure.feeds import Feed, takes_numbers
 from qlint.measure.loaded import Port
 from qlint.measure.twin import rounded_form
 from qlint.support.errors import ModelError
@@ -24,7 +24,7 @@ _LOOKUPS = ("GATHER", "EMBEDDING_LOOKUP")
 
 def synthetic(graph: Graph, port: Port) -> Feed:
     tensor = port.tensor
-    if tensor.dtype not in BITS or "complex" in tensor.dtype:
+    if not takes_numbers(port):
         raise ModelError(f"no samples can be made up for the {tensor.dtype} '{port.name[:60]}'")
     rounded = rounded_form(graph, tensor)
     rows = None if rounded or tensor.dtype in FLOATS else _table_rows(graph, tensor)

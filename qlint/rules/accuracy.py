@@ -32,7 +32,7 @@ _BEFORE_RECIPE = {
     "ai-edge": "For that, quantize the float model with AI Edge Quantizer, adding to its recipe:",
     "tensorflow": "For that, replace converter.convert() with this, which gives float I/O:",
 }
-_SPREAD = "no few layers are to blame. Use more bits throughout, or train with quantization."
+_SPREAD = "no single layer stands out. Use more bits throughout, or train with quantization."
 
 
 @rule("QL701", "error", "quantization has ruined the model", needs=["samples"], as_whole=True)

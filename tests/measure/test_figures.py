@@ -7,7 +7,16 @@ import qlint
 from fixtures.builder import Signature
 from fixtures.net import Net
 from tests.support import faults
-from tests.support.measuring import DIGITS, FLOAT, HEALTHY, RUINED, chain, measured, verdicts
+from tests.support.measuring import (
+    DIGITS,
+    FLOAT,
+    HEALTHY,
+    RUINED,
+    chain,
+    digits,
+    measured,
+    verdicts,
+)
 from tests.support.trained import Trained, signal_to_noise
 
 ERROR, WARNING = [("QL701", "error")], [("QL701", "warning")]
@@ -106,6 +115,27 @@ def test_probabilities_that_stay_near_zero_are_no_error_and_that_is_said():
     report = qlint.lint(net.quantized("int8").bytes(), samples=net.samples)
     assert verdicts(report.models[0]) == []
     assert "stays near 0" in report.gaps[0]
+
+
+def test_a_level_output_that_is_nearly_right_is_no_error():
+    net = Trained((32, 16))
+    net.layer("FULLY_CONNECTED", "fc", net.normal(16, 16) / 50, bias=4).then("LOGISTIC")
+    assert np.abs(net.run("int8") - net.run("float")).max() < 0.01
+    assert verdicts(measured(net.quantized("int8"), samples=net.samples)) == WARNING
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, WARNING), (8, ERROR)])
+def test_probabilities_are_ruined_only_on_enough_samples(count, expected):
+    assert verdicts(measured(RUINED, samples=digits()[:count])) == expected
+
+
+@pytest.mark.parametrize(("calibration", "expected"), [(1, []), (0.01, WARNING)])
+def test_an_offset_does_not_hide_that_a_single_number_is_stuck(calibration, expected):
+    net = Trained((32, 16))
+    net.layer("FULLY_CONNECTED", "fc", net.normal(1, 16), bias=40)
+    model = net.quantized("int8", calibration=calibration)
+    model.main.inputs[0].shape, model.last.shape = (1, 16), (1, 1)
+    assert verdicts(measured(model, samples=net.samples)) == expected
 
 
 def two_signatures():

@@ -41,6 +41,7 @@ FORMS = {
     "npy": lambda x: saved("X.NPY", x),
     "any name": lambda x: saved("x.npz", {"images": x}),
     "beside labels": lambda x: saved("x.npz", {"input_1": x, "labels": np.arange(len(x))}),
+    "beside names": lambda x: saved("x.npz", {"input_1": x, "files": ["a.png"], "notes": {}}),
     "float64 with a batch axis": lambda x: saved("x.npy", x[:, None].astype(">f8")),
     "no channel axis": lambda x: saved("x.npy", x[..., 0]),
     "column-major": lambda x: saved("x.npy", np.asfortranarray(x)),
@@ -100,7 +101,33 @@ def written(name, content):
     return os.path.dirname(name) or name
 
 
+def declaring(shape, column_major=False):
+    header = {"descr": "<f4", "fortran_order": column_major, "shape": shape}
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(bytes(256))
+    return "x.npy"
+
+
+def encrypted():
+    data = bytearray(DIGITS.read_bytes())
+    data[data.rfind(b"PK\1\2") + 8] |= 1
+    return written("x.npz", data)
+
+
+def tiff(dtype):
+    Image.fromarray(digits()[0, ..., 0].astype(dtype)).save("x.tif")
+    return "x.tif"
+
+
 MISTAKES = {
+    "[2, 8, 8, 1], but it has 256 bytes": lambda: declaring((2, 8, 8, 1)),
+    "its shape is [-5, 8": lambda: declaring((-5, 8, 8, 1)),
+    "its shape is [1000000": lambda: declaring((10**30, 8, 8, 1), column_major=True),
+    "is encrypted": encrypted,
+    "too large for float32": lambda: saved("x.npy", digits().astype(float) * 1e300),
+    "have no fixed range": lambda: tiff("f4"),
+    "its pixels have no": lambda: tiff("i4"),
     "has shape [100, 64], but the input 'input_1' needs [samples, 8, 8, 1]": lambda: saved(
         "x.npy", digits().reshape(-1, 64)
     ),
@@ -125,6 +152,14 @@ def test_a_mistake_in_the_samples_is_named(words):
     done = command(HEALTHY, "--samples", MISTAKES[words](), cwd=".")
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert words in done.stderr
+
+
+def test_blank_samples_get_a_notice():
+    assert "one value throughout" in report(HEALTHY, samples=digits() * 0).gaps[0]
+
+
+def test_one_image_is_one_sample():
+    assert measured(HEALTHY, samples=pictures(digits()[:1]) + "/class/0.png").accuracy.samples == 1
 
 
 def test_token_ids_must_be_whole_numbers():
