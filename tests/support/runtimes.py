@@ -13,6 +13,7 @@ import numpy as np
 
 from qlint.ir.dtypes import INTEGER_RANGE
 from tests.support.helpers import missing, need_package
+from tests.support.runtime_worker import pack, unpack
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
 
@@ -24,10 +25,10 @@ class Result(NamedTuple):
 
 
 @cache
-def _worker(runtime):
+def _worker(runtime, python):
     script = Path(__file__).with_name("runtime_worker.py")
     worker = subprocess.Popen(
-        [sys.executable, script, runtime],
+        [python, script, runtime],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
@@ -49,12 +50,14 @@ def random_inputs(model, seed=0):
     return arrays
 
 
-def run(runtime, model, inputs=None):
+def run(runtime, model, inputs=None, python=sys.executable, seconds=60):
+    """`python` may be that of an environment with an older release."""
     need_package(PACKAGES[runtime])
     if not hasattr(os, "fork"):
         missing("os.fork")
-    worker = _worker(runtime)
+    worker = _worker(runtime, python)
     inputs = random_inputs(model) if inputs is None else inputs
-    pickle.dump((model.bytes(), inputs, len(model.main.outputs)), worker.stdin)
+    pickle.dump((seconds, model.bytes(), pack(inputs), len(model.main.outputs)), worker.stdin)
     worker.stdin.flush()
-    return Result(*pickle.load(worker.stdout))
+    status, outputs, message = pickle.load(worker.stdout)
+    return Result(status, unpack(outputs), message)
