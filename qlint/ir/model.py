@@ -142,6 +142,7 @@ class Operator:
     index: int
     opcode: str
     custom_code: str
+    version: int
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     intermediates: tuple[Tensor, ...]
@@ -191,3 +192,4 @@ class Model:
     operators: tuple[Operator, ...]
     signatures: tuple[Signature, ...]
     metadata: tuple[str, ...]  # the entries' names
+    codes: tuple[tuple[str, int], ...]  # each listed opcode and its version, used or not

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _CODES, _SUBGRAPHS, _DESCRIPTION, _METADATA, _SIGNATURES = 1, 2, 3, 6, 7
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _NAME = range(5)
 _OPCODE, _OPTIONS_TYPE, _OPTIONS, _CUSTOM_OPTIONS, _INTERMEDIATES = 0, 3, 4, 5, 8
 _FAR_OPTIONS_OFFSET, _FAR_OPTIONS_SIZE, _OPTIONS_2_TYPE, _OPTIONS_2 = 9, 10, 11, 12
-_SHORT_CODE, _CUSTOM_CODE, _LONG_CODE = 0, 1, 3
+_SHORT_CODE, _CUSTOM_CODE, _VERSION, _LONG_CODE = range(4)
 _SHORT_CODE_PLACEHOLDER = 127
 
 
@@ -70,7 +70,8 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         return references.split(tuple([lookup[row] for row in references.values.tolist()]))
 
     operands = resolve(inputs), resolve(outputs), resolve(intermediates)
-    operators = _operators(root, operator_tables, operator_layout, operands, schema)
+    codes = _codes(root, schema)
+    operators = _operators(root, operator_tables, operator_layout, operands, codes, schema)
     if decoders := [op for op in operators if op.custom_code == TFLM_DECODE]:
         from qlint.reader.model.compressed import attach_decoded  # late: few models need it
 
@@ -93,6 +94,7 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         operators,
         _signatures(root),
         tuple(metadata),
+        tuple(zip(codes.opcodes, codes.versions, strict=True)),
     )
 
 
@@ -119,24 +121,33 @@ def _references(tables: Tables, slot: int, subgraphs: Indices, tensor_layout: Ra
     return Ragged(rows, indices.lengths)
 
 
-def _operators(
-    root: Tables,
-    tables: Tables,
-    layout: Ragged,
-    operands: tuple[list[tuple[Tensor, ...]], ...],
-    schema: Schema,
-) -> tuple[Operator, ...]:
+class _Codes(NamedTuple):
+    opcodes: list[str]
+    custom_codes: list[str]
+    versions: list[int]
+
+
+def _codes(root: Tables, schema: Schema) -> _Codes:
     codes, _ = root.children(_CODES, limits.OPERATORS, "operator codes")
     short, long = codes.scalar(_SHORT_CODE, "i1"), codes.scalar(_LONG_CODE, "i4")
     numbers = np.maximum(short, long)
     if schema is CIRCLE:  # its own operators are negative, and old files have no long code
         numbers = np.where((short == _SHORT_CODE_PLACEHOLDER) | (short == 0), long, short)
     opcodes = [schema.opcode(number) for number in numbers.tolist()]
-    custom_codes = codes.strings(_CUSTOM_CODE)
+    return _Codes(opcodes, codes.strings(_CUSTOM_CODE), codes.scalar(_VERSION, "i4", 1).tolist())
 
+
+def _operators(
+    root: Tables,
+    tables: Tables,
+    layout: Ragged,
+    operands: tuple[list[tuple[Tensor, ...]], ...],
+    codes: _Codes,
+    schema: Schema,
+) -> tuple[Operator, ...]:
     chosen = tables.scalar(_OPCODE, "u4")
-    if len(chosen) and chosen.max() >= len(codes):
-        raise damaged(f"an operator uses code {chosen.max()}, but there are only {len(codes)}")
+    if len(chosen) and chosen.max() >= (count := len(codes.opcodes)):
+        raise damaged(f"an operator uses code {chosen.max()}, but there are only {count}")
     tables.spans(_CUSTOM_OPTIONS, 1)
     far_options = tables.scalar(_FAR_OPTIONS_OFFSET, "i8")
     root.buffer.require((far_options + tables.scalar(_FAR_OPTIONS_SIZE, "i8"))[far_options > 1])
@@ -151,8 +162,9 @@ def _operators(
             Operator,
             subgraphs.tolist(),
             (np.arange(len(tables)) - layout.starts[subgraphs]).tolist(),
-            [opcodes[row] for row in rows],
-            [custom_codes[row] for row in rows],
+            [codes.opcodes[row] for row in rows],
+            [codes.custom_codes[row] for row in rows],
+            [codes.versions[row] for row in rows],
             *operands,
             options_types.tolist(),
             options.tolist(),

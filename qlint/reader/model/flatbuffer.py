@@ -133,9 +133,9 @@ class Tables:
     def has(self, slot: int) -> NDArray[np.bool_]:
         return self._field(slot)[0]
 
-    def scalar(self, slot: int, dtype: str) -> Indices:
+    def scalar(self, slot: int, dtype: str, default: int = 0) -> Indices:
         stored, positions = self._field(slot)
-        column = np.zeros(len(self), np.int64)
+        column = np.full(len(self), default, np.int64)
         if len(positions):
             column[stored] = self.buffer.read(positions, dtype)
         return column
