@@ -25,12 +25,6 @@ if TYPE_CHECKING:
 ROUNDING = 1e-5
 
 
-def runtime_checks_bias(node: Node) -> bool:
-    """Whether LiteRT compares the bias scale with input scale x weight scale at all."""
-    dense = node.opcode == "FULLY_CONNECTED" and node.input.dtype in ("int8", "int16")
-    return node.weights.quantization.count == 1 and (dense or node.input.dtype == "uint8")
-
-
 def with_drifting_bias(nodes: Sequence[Node]) -> list[Node]:
     """The layers whose bias scales are not input scale x weight scale.
 

@@ -43,6 +43,7 @@ def _model(model: ModelReport) -> dict[str, Any]:
         "output_types": model.output_types,
         "operators": model.operators,
         "size": model.size,
+        "oldest_release": model.oldest_release and model.oldest_release._asdict(),
         "ignored": model.ignored,
         "baselined": model.baselined,
         "findings": [_finding(finding) for finding in model.findings],

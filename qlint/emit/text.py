@@ -50,6 +50,8 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
         lines.append(
             f"  {paint('settings', 'strong', style)}: {printable(model.settings or 'none')}"
         )
+        if oldest := model.oldest_release:
+            lines.append(f"  {paint('needs ' + oldest.title, 'strong', style)}: {oldest.decider}")
     for name, target in model.targets.items():
         remarks = f" ({printable('; '.join(target.remarks))})" if target.remarks else ""
         lines.append(f"  {paint(name, 'strong', style)}: {target.summary}{remarks}")

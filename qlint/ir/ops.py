@@ -19,11 +19,7 @@ class Trait(Enum):
     LAYER = auto()  # a convolution or dense layer: data x weights + bias
     RESCALES = auto()  # the integer kernel computes with its operands' scales
     SAME_SCALE = auto()  # copies stored values, so data and outputs need equal parameters
-    CHECKS_SCALE = auto()  # some runtime refuses its 8-bit form for the least difference
-    ALWAYS_CHECKS_SCALE = auto()  # LiteRT's own kernel does, and for int16 too
     MOVES = auto()  # only rearranges values
-    FIXED_OUTPUT = auto()  # the kernel assumes the output parameters in `FIXED_OUTPUTS`
-    SYMMETRIC_INT16 = auto()  # LiteRT wants zero point 0 on its int16 operands
     COMPARES = auto()
     CONVERTS = auto()  # between float and integer, or one integer type and another
     UNPACKS = auto()  # turns stored weights into the ones that a layer reads
@@ -54,10 +50,8 @@ def _add(names: str, operands: str, *traits: Trait, outputs: int | None = 1, axi
     ROWS.update(dict.fromkeys(names.split(), row))
 
 
-_RESCALES, _SAME, _INT16 = Trait.RESCALES, Trait.SAME_SCALE, Trait.SYMMETRIC_INT16
-_LAYER = Trait.LAYER, _RESCALES, _INT16
-_MOVES, _CHECKS = (Trait.MOVES, _SAME), Trait.CHECKS_SCALE
-_ALWAYS_CHECKS = _CHECKS, Trait.ALWAYS_CHECKS_SCALE
+_RESCALES, _SAME = Trait.RESCALES, Trait.SAME_SCALE
+_LAYER, _MOVES = (Trait.LAYER, _RESCALES), (Trait.MOVES, _SAME)
 
 # Operators with weights
 _add("CONV_2D FULLY_CONNECTED", "data weights bias?", *_LAYER)
@@ -66,7 +60,7 @@ _add("TRANSPOSE_CONV", "index weights data bias?", *_LAYER)
 _add("PRELU", "data weights", _RESCALES, axis=-1)
 _add("INSTANCE_NORM", "data weights weights", _RESCALES, axis=-1)
 _add("RMS_NORM", "data kernel kernel?", _RESCALES)
-_add("BATCH_MATMUL", "data kernel", _RESCALES, _INT16)
+_add("BATCH_MATMUL", "data kernel", _RESCALES)
 _add("CONV_3D", "data kernel other?")
 _add("CONV_3D_TRANSPOSE", "index kernel data other?")
 _add("EMBEDDING_LOOKUP", "index kernel")
@@ -80,48 +74,40 @@ _add("RNN UNIDIRECTIONAL_SEQUENCE_RNN", "data kernel kernel other other", Trait.
 _add("BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN GRU", "data kernel?*", outputs=None)
 
 # Arithmetic
-_add("ADD SUB MUL", "data data", _RESCALES, _INT16)
-_add("DIV SQUARED_DIFFERENCE", "data data", _RESCALES)
+_add("ADD SUB MUL DIV SQUARED_DIFFERENCE", "data data", _RESCALES)
 _add("POW FLOOR_DIV FLOOR_MOD ATAN2", "data data")
 _add("ADD_N", "data*", _RESCALES)
-_add("RELU RELU6 LEAKY_RELU ABS EXP LOG RSQRT", "data", _RESCALES, _INT16)
+_add("RELU RELU6 LEAKY_RELU ABS EXP LOG RSQRT", "data", _RESCALES)
 _add("RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH ELU GELU SQRT", "data", _RESCALES)
 _add("NEG SIGN SQUARE SIN COS FLOOR CEIL ROUND", "data")
 _add("LOCAL_RESPONSE_NORMALIZATION L2_POOL_2D", "data")
-_add("SOFTMAX LOGISTIC TANH", "data", _RESCALES, Trait.FIXED_OUTPUT, _INT16)
-_add("LOG_SOFTMAX L2_NORMALIZATION", "data", _RESCALES, Trait.FIXED_OUTPUT)
-_add("MEAN SUM REDUCE_PROD", "data index", _RESCALES, _INT16)
+_add("SOFTMAX LOGISTIC TANH LOG_SOFTMAX L2_NORMALIZATION", "data", _RESCALES)
+_add("MEAN SUM REDUCE_PROD", "data index", _RESCALES)
 _add("CUMSUM ARG_MAX ARG_MIN SEGMENT_SUM", "data index")
 _add("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "data data", Trait.COMPARES)
 _add("ROPE", "data data data")
 
 # Operators that pick or blend stored values without rescaling them
-_add("AVERAGE_POOL_2D", "data", _SAME)
-_add("MAX_POOL_2D", "data", _SAME, _CHECKS)
+_add("AVERAGE_POOL_2D MAX_POOL_2D", "data", _SAME)
 _add("MAXIMUM MINIMUM", "data data", _SAME)
-_add("REDUCE_MAX REDUCE_MIN", "data index", _SAME, *_ALWAYS_CHECKS, _INT16)
-_add("RESIZE_BILINEAR", "data index", _SAME, _CHECKS)
+_add("REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR", "data index", _SAME)
 _add("SELECT SELECT_V2", "index data data", _SAME)
 _add("TOPK_V2", "data index", _SAME, outputs=2)
 
 # Operators that move values
-_add("CONCATENATION", "data*", *_MOVES, _CHECKS, _INT16)
-_add("PACK", "data*", *_MOVES, *_ALWAYS_CHECKS)
+_add("CONCATENATION PACK", "data*", *_MOVES)
 _add("RESHAPE", "data index?", *_MOVES)
-_add("SQUEEZE", "data", *_MOVES)
-_add("SPACE_TO_DEPTH DEPTH_TO_SPACE", "data", *_MOVES, _CHECKS)
-_add("EXPAND_DIMS MIRROR_PAD", "data index", *_MOVES, *_ALWAYS_CHECKS, _INT16)
-_add("TRANSPOSE", "data index", *_MOVES, _CHECKS)
+_add("SQUEEZE SPACE_TO_DEPTH DEPTH_TO_SPACE", "data", *_MOVES)
+_add("EXPAND_DIMS MIRROR_PAD TRANSPOSE", "data index", *_MOVES)
 _add("TILE BROADCAST_TO REVERSE_V2 REVERSE_SEQUENCE", "data index", *_MOVES)
 _add("GATHER GATHER_ND RESIZE_NEAREST_NEIGHBOR", "data index", *_MOVES)
-_add("PAD PADV2", "data index data?", *_MOVES, _CHECKS)
-_add("SLICE", "data index index", *_MOVES, _CHECKS)
-_add("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", "data index index", *_MOVES, *_ALWAYS_CHECKS, _INT16)
-_add("STRIDED_SLICE", "data index index index", *_MOVES, _CHECKS)
-_add("UNPACK", "data", *_MOVES, *_ALWAYS_CHECKS, outputs=None)
+_add("PAD PADV2", "data index data?", *_MOVES)
+_add("SLICE SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", "data index index", *_MOVES)
+_add("STRIDED_SLICE", "data index index index", *_MOVES)
+_add("UNPACK", "data", *_MOVES, outputs=None)
 _add("SPLIT", "index data", *_MOVES, outputs=None)
 _add("SPLIT_V", "data index index", *_MOVES, outputs=None)
-_add("FILL", "index data", *_MOVES, *_ALWAYS_CHECKS, _INT16)
+_add("FILL", "index data", *_MOVES)
 _add("DYNAMIC_UPDATE_SLICE", "data data index", *_MOVES)
 _add("SCATTER_ND", "index data index")
 _add("ONE_HOT", "index index data data")
@@ -133,7 +119,7 @@ _add("UNIQUE", "data", outputs=2)
 
 # Conversions
 _add("QUANTIZE", "data", Trait.CONVERTS)
-_add("DEQUANTIZE", "data", Trait.CONVERTS, Trait.UNPACKS, _INT16)
+_add("DEQUANTIZE", "data", Trait.CONVERTS, Trait.UNPACKS)
 _add("DENSIFY", "kernel", Trait.UNPACKS)
 _add("CAST BITCAST FAKE_QUANT", "data")
 
@@ -202,7 +188,6 @@ FIXED_OUTPUTS = {
     ("LOG_SOFTMAX", "int8"): (1 / 16, 127),
     ("LOG_SOFTMAX", "uint8"): (1 / 16, 255),
 }
-WIDENING_SOFTMAX_OUTPUT = (1 / 65536, -32768)  # from int8 to int16
 
 # The custom operator that TFLite Micro's `compress()` puts before each use of a constant
 TFLM_DECODE = "TFLM_DECODE"

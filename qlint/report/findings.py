@@ -117,6 +117,23 @@ class TargetReport(NamedTuple):
     remarks: tuple[str, ...]
 
 
+class OldestRelease(NamedTuple):
+    """It and every later release of TFLite and LiteRT run the model rightly."""
+
+    name: str  # as a target
+    title: str
+    subgraph: int | None  # of the operator that decides it, if one does
+    operator: int | None
+    opcode: str | None
+    reason: str | None
+
+    @property
+    def decider(self) -> str:
+        where = "" if self.operator is None else f"operator {self.operator} ({self.opcode}): "
+        inside = f"subgraph {self.subgraph}, " if self.subgraph else ""
+        return inside + where + (self.reason or "qlint knows no older release")
+
+
 @dataclass(eq=False, repr=False)
 class ModelReport:
     """What was found in one model, or why it could not be checked."""
@@ -132,6 +149,7 @@ class ModelReport:
     output_types: tuple[str, ...] = ()
     operators: int = 0
     size: int = 0
+    oldest_release: OldestRelease | None = None
     findings: list[Finding] = field(default_factory=list)
     targets: dict[str, TargetReport] = field(default_factory=dict)
     accuracy: "Accuracy | None" = None
@@ -162,7 +180,8 @@ class ModelReport:
     @property
     def description(self) -> str:
         operators = wording.count(self.operators, "operator")
-        return f"{self.scheme}, {self.io}, {operators}, {wording.size(self.size)}"
+        release = f", for {self.oldest_release.title} or newer" if self.oldest_release else ""
+        return f"{self.scheme}, {self.io}, {operators}, {wording.size(self.size)}{release}"
 
     @property
     def result(self) -> str:

@@ -6,19 +6,19 @@ from math import hypot
 import numpy as np
 
 from qlint.analysis.biases import (
-    ROUNDING,
     clamped_biases,
     clamping_error,
-    runtime_checks_bias,
     with_drifting_bias,
 )
 from qlint.analysis.measures import HARMFUL_STEPS, channel_sums, full_scale
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import SVDF_BIAS, SVDF_STATE, SVDF_TIME_WEIGHTS, Trait
+from qlint.ir.ops import Trait
 from qlint.ir.quantization import in_channel
-from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.kernels import limits, litert, recurrent
+from qlint.kernels.fact import LITERT, TFLM, XNNPACK
+from qlint.rules.framework.rule import USUAL, Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
 from qlint.support import wording
 
@@ -32,7 +32,7 @@ _OPTION = Cause(
     "option",
     "{n} int16 {layer has|layers have} a quantized_bias_type that is not {its|their} bias's type",
     help="set the layer's quantized_bias_type to the type of its bias, or use int64 biases.",
-    litert_only=True,
+    withholds="tensor",
 )
 
 
@@ -48,38 +48,15 @@ def bias_type(visit: Visit) -> Iterator[Problem]:
 
     LiteRT refuses most such layers. TFLite Micro reads the bytes as the type that it expects, and
     computes wrong numbers. With int16 activations, CONV_2D, TRANSPOSE_CONV and FULLY_CONNECTED may
-    have an int32 bias if their `quantized_bias_type` says so; DEPTHWISE_CONV_2D may not. LiteRT 2.3
-    computes wrong numbers for such a convolution with the option unset.
+    have an int32 bias unless their `quantized_bias_type` says otherwise; DEPTHWISE_CONV_2D may not.
+    Releases up to LiteRT 2.3 need that option set, which `--target litert-2.3` checks.
 
     Fix: store the bias in the expected type.
     TensorFlow: remove converter._experimental_full_integer_quantization_bias_type = tf.int32
     """
-    for node in visit.nodes(Trait.LAYER):
-        activations, bias = node.input.dtype, node.bias
-        if bias is ABSENT or (bias.dtype == "int32" and activations in ("int8", "uint8")):
-            continue
-        if activations in FLOATS:
-            if bias.dtype not in FLOATS:
-                yield Problem(node, bias, bias.dtype, activations)
-        elif activations in ("int8", "uint8"):
-            yield Problem(node, bias, bias.dtype, "int32")
-        elif activations == "int16":
-            yield from _int16_bias_type(visit, node, bias)
-
-
-def _int16_bias_type(visit: Visit, node: Node, bias: Tensor) -> Iterator[Problem]:
-    if bias.dtype != "int64" and (bias.dtype != "int32" or node.opcode == "DEPTHWISE_CONV_2D"):
-        yield Problem(node, bias, bias.dtype, "int64")
-        return
-    declared = node.op.option("quantized_bias_type", "float32")  # the default, which means unset
-    if declared == "float32":
-        if bias.dtype == "int32" and node.opcode != "FULLY_CONNECTED":
-            cause = _OPTION._replace(litert_only=node.opcode == "CONV_2D")
-            yield Problem(node, bias, "unset", "int32", cause)
-    elif declared != bias.dtype:
-        yield Problem(node, bias, declared, bias.dtype, _OPTION)
-    elif declared == "int32" and node.opcode == "TRANSPOSE_CONV" and not visit.left_to_tflm(node):
-        yield Problem(node, bias, "int32", "int64", _NARROW_ON_MICRO)
+    causes = {"transpose-conv-bias": _NARROW_ON_MICRO, "declared-bias-type": _OPTION}
+    for fault in visit.faults(*litert.BIASES):
+        yield problem_of(fault, causes.get(fault.fact.code, USUAL))
 
 
 @rule("QL331", "error", "{n} {bias has|biases have} a zero point other than 0", withholds="layers")
@@ -102,12 +79,12 @@ def bias_zero_point(visit: Visit) -> Iterator[Problem]:
             yield Problem(node, node.bias, f"zero point {zero_point}", "zero point 0")
 
 
-_RUNTIME_TOLERANCE = 0.02
 _SCALE_COUNT = Cause(
     "count",
     "{n} {convolution has|convolutions have} one bias scale for per-channel weights, which XNNPACK "
     "refuses",
-    litert_only=True,
+    runtimes=frozenset({XNNPACK}),
+    withholds="tensor",
 )
 
 
@@ -139,7 +116,7 @@ def _judge_bias_scale(visit: Visit, node: Node) -> Problem | None:
     tflite = visit.model.format == "tflite"
     if errors.max() >= 1:
         effect = f"{errors.max():,.0f} output steps off"
-    elif tflite and runtime_checks_bias(node) and drift[0] > _RUNTIME_TOLERANCE:
+    elif tflite and (checked := limits.checks_bias(node)) and any(checked.check(node)):
         effect, channel = "refused at load", 0
     elif (
         tflite and bias.quantization.count == 1 < len(products) and node.opcode != "FULLY_CONNECTED"
@@ -270,7 +247,6 @@ def accumulator_overflow(visit: Visit) -> Iterator[Problem]:
             yield Problem(node, blamed, found, "an int64 bias", harm=worst)
 
 
-_SVDF_TOLERANCE = 1e-5  # TFLite Micro's, and absolute
 _SVDF_ON_MICRO = Cause(
     "tflm", "{n} SVDF {bias has|biases have} a scale that TFLite Micro refuses", "warning"
 )
@@ -291,27 +267,15 @@ def svdf_bias_scale(visit: Visit) -> Iterator[Problem]:
 
     Fix: quantize the bias again with the expected scale.
     """
-    for node in visit.nodes("SVDF"):
-        bias, step = node.operand(SVDF_BIAS), node.output.quantization.scale
-        state, weights = (node.operand(n).quantization for n in (SVDF_STATE, SVDF_TIME_WEIGHTS))
-        values = bias.values() if bias.quantization.count and bias.dtype == "int32" else None
-        if values is None or not step > 0:
-            continue
-        product = state.scale * weights.scale
-        drift = abs(bias.quantization.scale - product)
-        if drift <= ROUNDING * product:
-            continue
-        wrong = np.abs(values.astype(np.float64)).max() * drift >= step
-        if wrong or drift > _SVDF_TOLERANCE:
-            found, expected = (wording.number(s) for s in (bias.quantization.scale, product))
-            cause = USUAL if wrong else _SVDF_ON_MICRO
-            yield Problem(node, bias, f"scale {found}", f"scale {expected}", cause)
+    for fault in visit.faults(*recurrent.SVDF_BIASES):
+        if fault.breach.tensor.quantized:
+            yield problem_of(fault, _SVDF_ON_MICRO if fault.runtimes == {TFLM} else USUAL)
 
 
 _NO_BIAS = Cause(
     "absent",
     "{n} {convolution has|convolutions have} no bias, which LiteRT needs",
-    litert_only=True,
+    runtimes=frozenset({LITERT}),
 )
 
 
@@ -333,3 +297,20 @@ def bias_length(visit: Visit) -> Iterator[Problem]:
             yield Problem(node, ABSENT, "no bias", expected, _NO_BIAS)
         elif bias.constant and bias.elements != channels[0]:
             yield Problem(node, bias, wording.count(bias.elements, "value"), expected)
+
+
+@rule(
+    "QL338",
+    "error",
+    "{n} LSTM gate {bias has|biases have} a scale that is not input scale x weight scale",
+    circle=False,
+)
+def lstm_bias_scale(visit: Visit) -> Iterator[Problem]:
+    """An integer LSTM gate's bias scale is not input scale x the scale of the gate's input weights.
+
+    LiteRT and TFLite Micro add the stored integers as though it were, and compute wrong numbers.
+    qlint reports a gate that is off by 1/16 or more. Gates with layer normalization are not judged.
+
+    Fix: quantize the bias again with the expected scale.
+    """
+    return map(problem_of, visit.faults(recurrent.GATE_BIASES))

@@ -6,21 +6,11 @@ from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import READS_SCALES, Trait
-from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.kernels import litert, misread, operands
+from qlint.kernels.fact import LITERT
+from qlint.kernels.survey import Fault
+from qlint.rules.framework.rule import USUAL, Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
-from qlint.support.wording import listing
-
-_NARROW_TARGETS = ("int8", "uint8", "int16")
-
-# QUANTIZE: input type -> output types, on LiteRT or TFLite Micro
-_QUANTIZE_TYPES = {
-    "float32": (*_NARROW_TARGETS, "int4", "uint4", "int2"),
-    "int8": (*_NARROW_TARGETS, "int32"),
-    "uint8": _NARROW_TARGETS,
-    "int16": ("int8", "int16", "int32"),
-    "int32": ("int8", "int16"),
-}
-_NOT_DEQUANTIZABLE = frozenset({"float32", "float64", "bool", "string"})
 
 
 @rule(
@@ -37,34 +27,16 @@ def conversion_types(visit: Visit) -> Iterator[Problem]:
 
     Fix: remove the conversion, or convert again from the float model.
     """
-    tflite = visit.model.format == "tflite"
-    for node in visit.nodes(Trait.CONVERTS):
-        source, result = node.input.dtype, node.output.dtype
-        found = f"{source} to {result}"
-        if node.opcode == "DEQUANTIZE":
-            if source in _NOT_DEQUANTIZABLE or (tflite and source in ("int32", "int64")):
-                yield Problem(
-                    node, node.input, found, "a quantized input of up to 16 bits, or float16"
-                )
-        elif result in FLOATS:
-            yield Problem(node, node.output, found, "an integer output")
-        elif tflite and source in _QUANTIZE_TYPES and result not in _QUANTIZE_TYPES[source]:
-            expected = f"{source} to {listing(_QUANTIZE_TYPES[source], 'or')}"
-            yield Problem(node, node.output, found, expected)
+    facts = litert.CONVERSIONS if visit.model.format == "tflite" else (litert.CONVERTS,)
+    return _first_of_each(visit.faults(*facts))
 
 
-_SIGNED_WEIGHTS = ("int8", "int4", "int2", "uint4")
-_WEIGHT_TYPES = {"int8": _SIGNED_WEIGHTS, "uint8": ("uint8",), "int16": _SIGNED_WEIGHTS}
-_KEEP_TYPE = ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "LOGISTIC", "TANH")
-
-# The exceptions: (operator, input type, the other operand's type)
-_OTHER_WEIGHTS = {("FULLY_CONNECTED", "int16", "int16")}
-_OTHER_OUTPUTS = {
-    ("FULLY_CONNECTED", "uint8", "int16"),
-    ("MUL", "int16", "int8"),
-    ("MUL", "int16", "uint8"),
-    ("GATHER", "int4", "int8"),
-}
+def _first_of_each(faults: list[Fault]) -> Iterator[Problem]:
+    """One wrong type often breaks several rows."""
+    firsts: dict[Node, Fault] = {}
+    for fault in faults:
+        firsts.setdefault(fault.node, fault)
+    return map(problem_of, firsts.values())
 
 
 @rule(
@@ -77,28 +49,14 @@ _OTHER_OUTPUTS = {
 def operand_types(visit: Visit) -> Iterator[Problem]:
     """An operator's operands have types that do not go together.
 
-    Examples are an int8 layer with float weights or an int16 output, an ADD of int8 and float, and
-    a RESHAPE that changes type. LiteRT refuses these or takes the bytes for another type.
+    Examples are an int8 layer with float weights or an int16 output, a TRANSPOSE_CONV with int4
+    weights, an ADD of int8 and float, and a RESHAPE that changes type. LiteRT refuses these or
+    takes the bytes for another type.
 
-    Fix: put a QUANTIZE or DEQUANTIZE between the types, or convert again from the float model.
+    Fix: put a QUANTIZE or DEQUANTIZE between the types, or convert again from the float model,
+      with 8-bit weights for these layers.
     """
-    for node in visit.nodes(Trait.LAYER, Trait.SAME_SCALE, *_KEEP_TYPE):
-        dtype, weights = node.input.dtype, node.weights
-        allowed = _WEIGHT_TYPES.get(dtype) if Trait.LAYER in node.row.traits else None
-        other_weights = (node.opcode, dtype, weights.dtype) in _OTHER_WEIGHTS
-        if allowed and weights.dtype not in allowed and not other_weights:
-            expected = f"{allowed[0]} for {dtype} input"
-            yield Problem(node, weights, f"{weights.dtype} weights", expected)
-            continue
-        for other in (*node.data, node.output):
-            if other.dtype != dtype and other is not ABSENT:
-                quantized = other.dtype in _NARROW_TARGETS or dtype in _NARROW_TARGETS
-                excepted = (
-                    other is node.output and (node.opcode, dtype, other.dtype) in _OTHER_OUTPUTS
-                )
-                if quantized and not excepted:
-                    yield Problem(node, other, other.dtype, f"{dtype}, like the first input")
-                    break
+    return _first_of_each(visit.faults(*litert.MIXTURES))
 
 
 _ALL_PLAIN = Cause(
@@ -128,20 +86,25 @@ def missing_parameters(visit: Visit) -> Iterator[Problem]:
         if not tensor.quantization.count and tensor.dtype in NARROW and not tensor.quantized
     }
     causes: dict[Tensor, Cause] = {}
-    for node in visit.nodes(*READS_SCALES) if bare else ():
-        operands = (*node.data, node.weights, node.output)
-        if cause := _harm_of_no_scale(node, operands):
-            for tensor in filter(bare.__contains__, operands):
+    for node in visit.nodes(*READS_SCALES, "EMBEDDING_LOOKUP") if bare else ():
+        tensors = (*node.data, *node.operands("weights", "kernel"), node.output)
+        if cause := _harm_of_no_scale(node, tensors):
+            for tensor in filter(bare.__contains__, tensors):
                 causes[tensor] = USUAL if causes.get(tensor) is USUAL else cause
     for tensor, cause in causes.items():
         found = f"{tensor.dtype} with no scale"
         yield Problem(None, tensor, found, "a scale and a zero point", cause)
 
 
-def _harm_of_no_scale(node: Node, operands: tuple[Tensor, ...]) -> Cause | None:
+def _harm_of_no_scale(node: Node, tensors: tuple[Tensor, ...]) -> Cause | None:
     traits = node.row.traits
-    needs_scales = Trait.LAYER in traits or Trait.CONVERTS in traits
-    if needs_scales or any(operand.quantized for operand in operands):
+    if node.weights.dtype in NARROW and node.output.dtype in FLOATS:  # dynamic range
+        return USUAL
+    if node.opcode == "EMBEDDING_LOOKUP":  # which otherwise only copies
+        return None
+    if (node.opcode, node.input.dtype) == ("ABS", "int16") and not node.input.quantized:
+        return None  # the kernel goes by the input, and takes it for plain integers
+    if Trait.LAYER in traits or Trait.CONVERTS in traits or any(t.quantized for t in tensors):
         return USUAL
     if node.input.dtype == "int16":  # kernels take it for plain integers
         return None
@@ -149,8 +112,7 @@ def _harm_of_no_scale(node: Node, operands: tuple[Tensor, ...]) -> Cause | None:
     return USUAL if fails else _ALL_PLAIN
 
 
-# TFLite Micro's reference kernels for these honour an int16 zero point.
-_MICRO_HONOURS = frozenset({"FULLY_CONNECTED", "ADD", "SUB", "QUANTIZE", "DEQUANTIZE"})
+_ONLY_LITERT = Cause("litert")
 
 
 @rule(
@@ -170,22 +132,13 @@ def int16_zero_point(visit: Visit) -> Iterator[Problem]:
     TensorFlow: use OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
     AI Edge Quantizer: use recipe.static_wi8_ai16()
     """
-    for tensor in visit.scaled_tensors:
-        if tensor.dtype == "int16" and tensor.quantization.zero_point:
-            strict = [n for n in visit.graph.neighbours(tensor) if _wants_symmetry(n, tensor)]
-            if strict:
-                tolerant = all(node.opcode in _MICRO_HONOURS for node in strict)
-                found = f"zero point {tensor.quantization.zero_point}"
-                cause = Cause("litert", litert_only=True) if tolerant else USUAL
-                yield Problem(strict[0], tensor, found, "zero point 0", cause)
-
-
-def _wants_symmetry(node: Node, tensor: Tensor) -> bool:
-    if node.input.dtype != "int16" or tensor is node.weights:
-        return False
-    if node.opcode == "QUANTIZE":
-        return node.output.dtype == "int16"
-    return Trait.SYMMETRIC_INT16 in node.row.traits
+    worst: dict[Tensor, Fault] = {}
+    for fault in visit.faults(*operands.INT16_ZERO_POINTS):
+        first = worst.get(fault.breach.tensor, fault)
+        worst[fault.breach.tensor] = first._replace(runtimes=first.runtimes | fault.runtimes)
+    for tensor, fault in worst.items():
+        if tensor not in visit.withheld:
+            yield problem_of(fault, _ONLY_LITERT if fault.runtimes == {LITERT} else USUAL)
 
 
 _DENSE_ZERO_POINT = Cause(
@@ -209,20 +162,18 @@ def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     compute wrong numbers. A dense layer with one scale is a warning: the reference kernels honour
     its zero point, though the specification forbids it and optimized kernels need not.
 
+    Dynamic-range layers, recurrent ones and embeddings too, read even uint8 weights as signed.
+
     Fix: quantize weights symmetrically, as the TensorFlow converter and the static recipes of AI
       Edge Quantizer do.
     """
-    hybrid_products = [node for node in visit.nodes("BATCH_MATMUL") if node.input.dtype in FLOATS]
-    for node in (*visit.nodes(Trait.LAYER), *hybrid_products):
-        weights = node.weights
-        q = weights.quantization
-        if (q.min_zero_point or q.max_zero_point) and weights.dtype.startswith("int"):
-            integer_dense = node.opcode == "FULLY_CONNECTED" and node.input.dtype not in FLOATS
-            honoured = integer_dense and q.count == 1 and weights.dtype == "int8"
-            if weights.constant or not honoured:  # computed weights are activations
-                found = f"zero point {q.max_zero_point or q.min_zero_point}"
-                cause = _DENSE_ZERO_POINT if honoured else USUAL
-                yield Problem(node, weights, found, "zero point 0", cause)
+    yield from map(problem_of, visit.faults(*operands.WEIGHT_ZERO_POINTS))
+    for node in visit.nodes("FULLY_CONNECTED"):
+        weights, zero_point = node.weights, node.weights.quantization.zero_point
+        # Computed weights are activations.
+        if zero_point and weights.constant and operands.honours_zero_point(node):
+            found = f"zero point {zero_point}"
+            yield Problem(node, weights, found, "zero point 0", _DENSE_ZERO_POINT)
 
 
 @rule(
@@ -236,17 +187,54 @@ def per_channel_unsupported(visit: Visit) -> Iterator[Problem]:
     """Weights are per-channel in an operator whose kernel takes only one scale.
 
     LiteRT hands such a kernel a scale of 0. PRELU then turns every negative input into 0, and an
-    integer BATCH_MATMUL, LSTM or SVDF loses those weights altogether. A uint8 layer with
-    per-channel weights is refused.
+    integer BATCH_MATMUL, or any LSTM, RNN or SVDF, loses those weights altogether. LiteRT refuses
+    them in a uint8 layer, an EMBEDDING_LOOKUP with an integer output, and an int16 DEQUANTIZE.
 
     Fix: quantize these weights per tensor. Convert a uint8 model again as int8.
     AI Edge Quantizer: q.add_static_config(".*", Op.BATCH_MATMUL, 8, 8, Gran.TENSORWISE)
     """
-    for node in visit.nodes("PRELU", "BATCH_MATMUL", Trait.RECURRENT):
-        if node.input.dtype in NARROW:
-            for weights in node.operands("weights", "kernel"):
-                if weights.quantization.count > 1:
-                    yield Problem(node, weights, f"{weights.quantization.count} scales", "1 scale")
-    for node in visit.nodes(Trait.LAYER):
-        if node.input.dtype == "uint8" and (count := node.weights.quantization.count) > 1:
-            yield Problem(node, node.weights, f"{count} scales", "1 scale for uint8")
+    return map(problem_of, visit.faults(*operands.ONE_SCALE))
+
+
+@rule(
+    "QL307",
+    "error",
+    "{n} {operator has|operators have} a type that LiteRT has no kernel for",
+    withholds="layers",
+    circle=False,
+)
+def no_kernel(visit: Visit) -> Iterator[Problem]:
+    """LiteRT has no kernel for an operator with this type, such as an int16 HARD_SWISH.
+
+    It refuses the model, at load or at the first run. Quantizers that go by an operator's name, or
+    that target another runtime, write such models. `qlint --explain litert` lists each operator's
+    types.
+
+    Fix: leave these operators in float, or build them from others: SQUARED_DIFFERENCE is a SUB
+      and a MUL.
+    TensorFlow: add OpsSet.TFLITE_BUILTINS to converter.target_spec.supported_ops
+    """
+    for problem in _first_of_each(visit.faults(*litert.KERNELS)):
+        yield problem._replace(tensor=ABSENT)  # the operators beside it are still to be judged
+
+
+@rule(
+    "QL308",
+    "error",
+    "{n} {operator has|operators have} parameters that {its kernel misreads|their kernels misread}",
+    withholds="layers",
+    circle=False,
+)
+def misread_parameters(visit: Visit) -> Iterator[Problem]:
+    """A kernel takes quantized operands, but ignores or misreads some of their parameters.
+
+    NEG, FLOOR_DIV and FLOOR_MOD compute with the stored integers, ARG_MAX compares them, and
+    MATRIX_DIAG fills with stored zeros. A dynamic-range DEPTHWISE_CONV_2D reads a scale for each
+    channel, and finds garbage or NaN behind a single one. LiteRT says nothing of most of these.
+
+    Fix: give these tensors the expected parameters, or leave the operators in float.
+    AI Edge Quantizer, for depthwise weights: use QuantGranularity.CHANNELWISE
+    """
+    for fault in visit.faults(*misread.MISREAD):
+        message = f"{{n}} {{operator goes|operators go}} wrong: {fault.fact.requirement}"
+        yield problem_of(fault, Cause(fault.fact.code, message))

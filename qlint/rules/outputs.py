@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from qlint.ir.dtypes import INTEGER_RANGE, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import FIXED_OUTPUTS, WIDENING_SOFTMAX_OUTPUT, Trait
-from qlint.ir.quantization import parameters, same_parameters, scale_and_zero_point
-from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
+from qlint.ir.ops import Trait
+from qlint.ir.quantization import parameters, same_parameters
+from qlint.kernels import outputs
+from qlint.kernels.fact import TFLM
+from qlint.rules.framework.rule import USUAL, Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
 
 _ON_MICRO = Cause(
@@ -17,31 +18,8 @@ _ON_MICRO = Cause(
     "{n} {operator has|operators have} output parameters that LiteRT honours, but TFLite Micro "
     "does not",
     "warning",
+    runtimes=frozenset({TFLM}),
 )
-
-
-def _on_micro(visit: Visit, node: Node) -> Cause | None:
-    return None if visit.left_to_tflm(node) else _ON_MICRO
-
-
-class _Tolerance(NamedTuple):
-    """What LiteRT enforces of a fixed output."""
-
-    scale: float | None  # the relative error it accepts; None: any scale
-    zero_point: bool
-
-
-_EXACT, _FREE = _Tolerance(0, True), _Tolerance(None, False)
-_LITERT = {
-    ("SOFTMAX", "int8"): _Tolerance(1e-3, True),
-    ("SOFTMAX", "int16"): _Tolerance(1e-3, True),
-    ("SOFTMAX", "uint8"): _FREE,
-    ("LOGISTIC", "int8"): _Tolerance(0, False),
-    ("LOGISTIC", "uint8"): _Tolerance(0, False),
-    ("TANH", "int8"): _FREE,
-    ("TANH", "uint8"): _FREE,
-    ("TANH", "int16"): _Tolerance(6.9e-4, True),
-}
 
 
 @rule(
@@ -62,28 +40,9 @@ def fixed_output(visit: Visit) -> Iterator[Problem]:
     Fix: give the output the expected parameters, and put a QUANTIZE after it if the next layer
       needs others.
     """
-    for node in visit.nodes(Trait.FIXED_OUTPUT):
-        output, key = node.output, (node.opcode, node.output.dtype)
-        if key not in FIXED_OUTPUTS or not output.quantization.count:
-            continue
-        (scale, zero_point), litert = FIXED_OUTPUTS[key], _LITERT.get(key, _EXACT)
-        if key == ("SOFTMAX", "int16") and node.input.dtype != "int16":
-            (scale, zero_point), litert = WIDENING_SOFTMAX_OUTPUT, _FREE
-        error = abs(output.quantization.scale / scale - 1)
-        shifted = output.quantization.zero_point != zero_point
-        cause: Cause | None = None
-        if (litert.scale is not None and error > litert.scale) or (litert.zero_point and shifted):
-            cause = USUAL
-        elif output.dtype != "uint8" and (shifted or error > _micro_tolerance(key)):
-            cause = _on_micro(visit, node)
-        if cause:
-            expected = scale_and_zero_point(scale, zero_point)
-            yield Problem(node, output, parameters(output), expected, cause)
-
-
-def _micro_tolerance(key: tuple[str, str]) -> float:
-    """It wants an int8 SOFTMAX exact. Elsewhere this much is checked for, or does no harm."""
-    return 0 if key == ("SOFTMAX", "int8") else 1e-3 if key[1] == "int16" else 1 / 128
+    for fault in visit.faults(*outputs.FIXED):
+        if fault.node.output.quantization.count:
+            yield problem_of(fault, _ON_MICRO if fault.runtimes == {TFLM} else USUAL)
 
 
 _CIRCLE_COPIES = frozenset(
@@ -98,7 +57,6 @@ _CIRCLE_COPIES = frozenset(
         "UNPACK",
     }
 )
-_MICRO_POOL_TOLERANCE = 1e-6
 _IN_CIRCLE = Cause("circle", level="warning")
 _ONE_SIDE = Cause(
     "one-side", "{n} {operator has|operators have} a scale on one side only", "warning"
@@ -126,28 +84,40 @@ def parameters_differ(visit: Visit) -> Iterator[Problem]:
 
     Fix: give both sides the expected parameters, or put a QUANTIZE between them.
     """
+    nodes = visit.nodes(Trait.SAME_SCALE, "RELU6", *outputs.ALSO_COPY.split())
+    differences = [(node, *pair) for node in nodes for pair in _unlike_pairs(node)]
+    refusing: dict[Node, frozenset[str]] = defaultdict(frozenset)
+    for fault in visit.faults(*outputs.CHECKED_COPIES) if differences else ():
+        refusing[fault.node] |= fault.runtimes
     reported: set[Tensor] = set()
-    for node in visit.nodes(Trait.SAME_SCALE, "RELU6", "ONE_HOT"):
-        # With several inputs, the output is the one that they must all agree with.
-        gathers = len(node.data) > 1 and not _inputs_agree(node)
-        reference = node.output if gathers else node.input
-        for tensor in node.data if gathers else node.op.outputs:
-            if tensor.dtype != reference.dtype or same_parameters(tensor, reference):
-                continue
-            if cause := _harm_of_difference(visit, node, tensor, reference):
-                wrong, right = (tensor, reference) if reference.quantized else (reference, tensor)
-                if wrong not in reported:
-                    reported.add(wrong)
-                    found, expected = parameters(wrong), parameters(right)
-                    # Whichever of the two is wrong, the layers around it would repeat the fault.
-                    yield Problem(node, wrong, found, expected, cause, also=(right,))
+    for node, tensor, reference in differences:
+        if cause := _harm_of_difference(visit, node, tensor, reference, refusing[node]):
+            wrong, right = (tensor, reference) if reference.quantized else (reference, tensor)
+            if wrong not in reported:
+                reported.add(wrong)
+                # Whichever of the two is wrong, the layers around it would repeat the fault.
+                yield Problem(
+                    node, wrong, parameters(wrong), parameters(right), cause, also=(right,)
+                )
 
 
-def _inputs_agree(node: Node) -> bool:
-    return all(same_parameters(tensor, node.input) for tensor in node.data)
+def _unlike_pairs(node: Node) -> list[tuple[Tensor, Tensor]]:
+    """Each tensor that differs from the one that it is copied to or from, with that one."""
+    sources = node.data or (node.weights,)
+    # With several inputs, the output is the one that they must all agree with.
+    gathers = len(sources) > 1 and not all(same_parameters(t, sources[0]) for t in sources)
+    reference = node.output if gathers else sources[0]
+    return [
+        (tensor, reference)
+        for tensor in (sources if gathers else node.op.outputs)
+        if tensor.dtype == reference.dtype and not same_parameters(tensor, reference)
+    ]
 
 
-def _harm_of_difference(visit: Visit, node: Node, tensor: Tensor, other: Tensor) -> Cause | None:
+def _harm_of_difference(
+    visit: Visit, node: Node, tensor: Tensor, other: Tensor, failing: frozenset[str]
+) -> Cause | None:
+    """`failing` has the runtimes that the kernel table says mind the difference."""
     counts = tensor.quantization.count, other.quantization.count
     if tensor.quantization.blocks or other.quantization.blocks or min(counts) > 1:
         return None  # moving channels about moves their scales too
@@ -155,20 +125,14 @@ def _harm_of_difference(visit: Visit, node: Node, tensor: Tensor, other: Tensor)
         return None
     if visit.model.format == "circle":
         return _IN_CIRCLE if node.opcode in _CIRCLE_COPIES else None
-    steps = _steps_apart(tensor, other, visit)
-    if node.opcode == "RELU6":
-        return _on_micro(visit, node) if tensor.dtype != "uint8" and steps >= 1 else None
-    if node.opcode == "CONCATENATION" and tensor.dtype == "uint8":
-        return None
-    always = Trait.ALWAYS_CHECKS_SCALE in node.row.traits
-    checked = always or (Trait.CHECKS_SCALE in node.row.traits and tensor.dtype != "int16")
-    if 0 in counts:  # XNNPACK leaves such an operator to LiteRT's own kernel
-        return USUAL if always or (checked and node.opcode == "CONCATENATION") else _ONE_SIDE
-    if checked or steps >= 1:
+    rescales = node.opcode == "RELU6" or (node.opcode, tensor.dtype) == ("CONCATENATION", "uint8")
+    steps = 0 if rescales or 0 in counts else _steps_apart(tensor, other, visit)
+    if steps >= 1:
         return USUAL
-    drift = abs(tensor.quantization.scale - other.quantization.scale)
-    if node.opcode == "AVERAGE_POOL_2D" and drift > _MICRO_POOL_TOLERANCE:
-        return _on_micro(visit, node)
+    if failing and (failing != {TFLM} or 0 not in counts):
+        return _ON_MICRO if failing == {TFLM} else USUAL._replace(runtimes=failing)
+    if 0 in counts and not rescales:
+        return _ONE_SIDE
     return _SLIGHT if steps else None
 
 
@@ -178,8 +142,13 @@ def _steps_apart(one: Tensor, other: Tensor, visit: Visit) -> float:
     ends: Sequence[int] = INTEGER_RANGE[one.dtype]
     if extremes := visit.measures.extremes(one, None):  # a constant holds only what it holds
         ends = [int(extreme[0]) for extreme in extremes]
-    gap = max(abs(a.scale * (q - a.zero_point) - b.scale * (q - b.zero_point)) for q in ends)
-    step = max(a.scale, b.scale)
+    # Per-channel parameters are judged by their least and their greatest.
+    bounds = (
+        (a.min_scale, a.min_zero_point, b.min_scale, b.min_zero_point),
+        (a.max_scale, a.max_zero_point, b.max_scale, b.max_zero_point),
+    )
+    gap = max(abs(s * (q - z) - t * (q - y)) for s, z, t, y in bounds for q in ends)
+    step = max(a.max_scale, b.max_scale)
     return gap / step * (1 + 1e-6) if step > 0 else 0
 
 

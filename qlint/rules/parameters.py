@@ -5,13 +5,15 @@ from math import inf, prod
 
 import numpy as np
 
-from qlint.analysis.biases import runtime_checks_bias
 from qlint.analysis.peaks import channel_peaks
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import READS_SCALES, Trait
 from qlint.ir.quantization import in_channel, same_parameters
+from qlint.kernels import loading
+from qlint.kernels.fact import LITERT
+from qlint.kernels.limits import checks_bias
 from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 from qlint.support import wording
@@ -89,7 +91,7 @@ def _harm_of_invalid_scale(visit: Visit, tensor: Tensor) -> Cause | None:
     if tensor is node.bias:
         if not (_has_valid_scales(node.input) and _has_valid_scales(node.weights)):
             return None  # it is their product, and they are reported
-        if runtime_checks_bias(node):
+        if checks_bias(node):
             return None if finite else USUAL  # the bias rules judge a finite one
         return _TOLERATED
     if quantization.min_scale == quantization.max_scale == 0 and visit.measures.is_zero(tensor):
@@ -97,7 +99,7 @@ def _harm_of_invalid_scale(visit: Visit, tensor: Tensor) -> Cause | None:
     if not _is_computed_with(visit, tensor):
         return _TOLERATED if tensor.dtype in NARROW else None
     is_weights = tensor is visit.graph.stored(node.weights) and Trait.LAYER in node.row.traits
-    usable = quantization.count > 1 or (quantization.scale < 0 and not runtime_checks_bias(node))
+    usable = quantization.count > 1 or (quantization.scale < 0 and not checks_bias(node))
     if finite and is_weights and usable and not _loses_channel(visit, node, tensor):
         return _TOLERATED
     return USUAL
@@ -117,7 +119,7 @@ def _loses_channel(visit: Visit, node: Node, weights: Tensor) -> bool:
     )
 
 
-_LOAD_CHECK = Cause("load", litert_only=True)
+_LOAD_CHECK = Cause("load", runtimes=frozenset({LITERT}), withholds="tensor")
 
 
 @rule(
@@ -134,15 +136,12 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
 
     Fix: write one zero point for each scale, even if they are all 0.
     """
-    for tensor in visit.scaled_tensors:
-        quantization = tensor.quantization
-        if quantization.zero_point_count != quantization.count:
-            repeated = quantization.zero_point_count and (
-                quantization.min_zero_point == quantization.max_zero_point
-            )
-            found = wording.count(quantization.zero_point_count, "zero point")
-            expected = wording.count(quantization.count, "zero point")
-            yield Problem(None, tensor, found, expected, _LOAD_CHECK if repeated else USUAL)
+    for tensor in loading.with_other_zero_point_count(visit.scaled_tensors):
+        given = tensor.quantization
+        repeated = given.zero_point_count and given.min_zero_point == given.max_zero_point
+        found = wording.count(given.zero_point_count, "zero point")
+        expected = wording.count(given.count, "zero point")
+        yield Problem(None, tensor, found, expected, _LOAD_CHECK if repeated else USUAL)
 
 
 @rule(
@@ -160,14 +159,12 @@ def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     Fix: convert again with a current converter, or set quantized_dimension as expected.
     """
     circle = visit.model.format == "circle"
-    for tensor in visit.scaled_tensors:
-        axis = tensor.quantization.axis
-        if axis and (axis < 0 or 0 < len(tensor.shape) <= axis):
-            count = tensor.quantization.count
-            if count > 1 or not circle:  # ONE ignores the axis of one scale
-                right = tensor.shape.index(count) if count in tensor.shape and count > 1 else 0
-                found = f"quantized_dimension {axis} for shape {wording.shape(tensor.shape)}"
-                yield Problem(None, tensor, found, f"quantized_dimension {right}", _LOAD_CHECK)
+    for tensor in loading.with_axis_outside(visit.scaled_tensors):
+        count, axis = tensor.quantization.count, tensor.quantization.axis
+        if count > 1 or not circle:  # ONE ignores the axis of one scale
+            right = tensor.shape.index(count) if count in tensor.shape and count > 1 else 0
+            found = f"quantized_dimension {axis} for shape {wording.shape(tensor.shape)}"
+            yield Problem(None, tensor, found, f"quantized_dimension {right}", _LOAD_CHECK)
 
 
 @rule(
@@ -185,16 +182,11 @@ def scale_count(visit: Visit) -> Iterator[Problem]:
 
     Fix: quantize after changing the weights, or cut the scales along with the channels.
     """
-    for tensor in visit.scaled_tensors:
+    for tensor in loading.with_other_scale_count(visit.scaled_tensors):
         count, axis = tensor.quantization.count, tensor.quantization.axis
-        # A shape of [] can also mean that it is not known yet, and LiteRT lets that pass.
-        if count > 1 and (0 <= axis < len(tensor.shape) or (tensor.constant and not tensor.shape)):
-            channels = tensor.shape[axis] if tensor.shape else 1
-            if count != channels:
-                expected = _fitting_axis(visit, tensor) or (
-                    f"{wording.count(channels, 'scale')} along axis {axis}"
-                )
-                yield Problem(None, tensor, f"{count} scales along axis {axis}", expected)
+        channels = wording.count(tensor.shape[axis] if tensor.shape else 1, "scale")
+        expected = _fitting_axis(visit, tensor) or f"{channels} along axis {axis}"
+        yield Problem(None, tensor, f"{count} scales along axis {axis}", expected)
 
 
 def _fitting_axis(visit: Visit, weights: Tensor) -> str | None:

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 
 from qlint.ir.dtypes import BITS, KNOWN
 from qlint.ir.graph import Node
-from qlint.ir.model import ABSENT, Subgraph, Tensor
-from qlint.ir.ops import CALLEES, NO_ROW, TFLM_DECODE, Trait
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import NO_ROW, TFLM_DECODE, Trait
 from qlint.ir.quantization import parameters, same_parameters
-from qlint.rules.framework.rule import Cause, Problem, rule
+from qlint.kernels import shapes
+from qlint.kernels.fact import LITERT, Breach
+from qlint.kernels.loading import Crossing, calls, is_flex
+from qlint.kernels.releases import NEWEST, versions
+from qlint.rules.framework.rule import Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
 from qlint.support import wording
 
@@ -27,15 +31,14 @@ def operand_count(visit: Visit) -> Iterator[Problem]:
 
     Fix: convert the model again, or correct the tool that edited it.
     """
-    for node in visit.nodes():
-        if not node.well_formed:
-            row, op = node.row, node.op
-            given = sum(tensor is not ABSENT for tensor in op.inputs)
-            least, most = len(row.required), len(row.roles)
-            inputs = f"{least} or more" if row.variadic else f"{least} to {most}"
-            outputs = "any number" if row.outputs is None else row.outputs
-            expected = f"{least if inputs == f'{least} to {least}' else inputs} in, {outputs} out"
-            yield Problem(node, found=f"{given} in, {len(op.outputs)} out", expected=expected)
+    for node in sorted(visit.survey.malformed, key=lambda node: node.position):
+        row, op = node.row, node.op
+        given = sum(tensor is not ABSENT for tensor in op.inputs)
+        least, most = len(row.required), len(row.roles)
+        inputs = f"{least} or more" if row.variadic else f"{least} to {most}"
+        outputs = "any number" if row.outputs is None else row.outputs
+        expected = f"{least if inputs == f'{least} to {least}' else inputs} in, {outputs} out"
+        yield Problem(node, found=f"{given} in, {len(op.outputs)} out", expected=expected)
 
 
 @rule(
@@ -79,30 +82,19 @@ def call_mismatch(visit: Visit) -> Iterator[Problem]:
 
     Fix: give both sides the same types and parameters, with a QUANTIZE on one side if need be.
     """
-    subgraphs = visit.model.subgraphs
     for node in visit.nodes(Trait.CALLS):
-        for option in CALLEES[node.opcode]:
-            index = node.op.option(option)
-            if index in range(len(subgraphs)):
-                yield from _check_call(visit, node, subgraphs[index], option)
+        for call in calls(node, visit.model.subgraphs):
+            if isinstance(call, Breach):
+                yield Problem(node, *call)
             else:
-                yield Problem(node, ABSENT, f"subgraph {index}", f"0 to {len(subgraphs) - 1}")
+                yield from _check_crossing(visit, node, call)
 
 
-def _check_call(visit: Visit, node: Node, callee: Subgraph, option: str) -> Iterator[Problem]:
-    arguments = node.arguments
-    is_condition = option == "cond_subgraph_index"
-    counts = len(arguments), 1 if is_condition else len(node.op.outputs)
-    if counts != (len(callee.inputs), len(callee.outputs)):
-        found = f"subgraph {callee.index}: {len(callee.inputs)} in, {len(callee.outputs)} out"
-        yield Problem(node, ABSENT, found, f"{counts[0]} in, {counts[1]} out")
-        return
+def _check_crossing(visit: Visit, node: Node, crossing: Crossing) -> Iterator[Problem]:
+    callee, arguments, results = crossing
     # A value that the callee only passes along may be labelled anyhow.
-    graph = visit.graph
-    pairs = [p for p in zip(arguments, callee.inputs, strict=True) if p[1] in graph.consumers]
-    if not is_condition:
-        results = zip(node.op.outputs, callee.outputs, strict=True)
-        pairs += [pair for pair in results if pair[1] in graph.producers]
+    pairs = [pair for pair in arguments if pair[1] in visit.graph.consumers]
+    pairs += [pair for pair in results if pair[1] in visit.graph.producers]
     for here, there in pairs:
         place = f" in subgraph {callee.index}"
         if here.dtype != there.dtype and here is not ABSENT:
@@ -197,7 +189,7 @@ def unchecked_operator(visit: Visit) -> Iterator[Problem]:
                 yield Problem(node, found=f"code {opcode.removeprefix('OPERATOR_')}", cause=_NEWER)
             elif node.op.custom_code == TFLM_DECODE:
                 yield from _decoder_problems(visit, node)
-            elif node not in compiled:
+            elif node not in compiled and not is_flex(node):
                 yield Problem(node, found=node.op.custom_code or opcode)
 
 
@@ -270,3 +262,65 @@ def missing_weights(visit: Visit) -> Iterator[Problem]:
             state = "missing" if tensor.external_fault == "missing" else "too short"
             expected = f"a file of {tensor.offset + tensor.size:,} bytes or more"
             yield Problem(None, tensor, f"{_weights_file(tensor)} is {state}", expected)
+
+
+_ON_LITERT = Cause(runtimes=frozenset({LITERT}))
+
+
+@rule(
+    "QL009",
+    "error",
+    f"{{n}} {{operator has a version|operators have versions}} that {NEWEST.title} lacks",
+    circle=False,
+)
+def operator_version(visit: Visit) -> Iterator[Problem]:
+    """An operator's version is one that the newest LiteRT release known to qlint does not have.
+
+    LiteRT refuses to load the model, even if no operator uses that entry of its operator codes.
+    TFLite Micro does not look at versions. For an older release, use `--target`.
+
+    Fix: convert the model again with a released converter. If it is for a newer LiteRT, upgrade
+      qlint.
+    """
+    for opcode, version in dict.fromkeys(visit.model.codes):
+        if (known := versions(opcode)) and version not in known:
+            nodes = [n for n in visit.graph.by_opcode.get(opcode, ()) if n.op.version == version]
+            found, expected = f"version {version}", f"version {known[0]} to {known[-1]}"
+            yield from (Problem(node, ABSENT, found, expected, _ON_LITERT) for node in nodes)
+            if not nodes:
+                yield Problem(None, ABSENT, f"{found} of unused {opcode}", expected, _ON_LITERT)
+
+
+_RANK = Cause("rank", "{n} {operator has|operators have} more axes than LiteRT takes")
+
+
+@rule("QL010", "error", "{n} {operator has|operators have} shapes that cannot agree", circle=False)
+def shape_mismatch(visit: Visit) -> Iterator[Problem]:
+    """An input's shape does not fit a convolution's weights, a RESHAPE, or a kernel's rank.
+
+    LiteRT refuses the model. A depth that does not fit usually means channels-first data. XNNPACK
+    claims some operators with more than six axes, and then fails; LiteRT's own kernels run them.
+
+    LiteRT works shapes out and ignores the stored ones. qlint reports a misfit only if it can
+    follow the shape from the model's inputs, through convolutions, pools and elementwise operators.
+
+    Fix: put a TRANSPOSE before a convolution with channels-first data, or correct the shape, and
+      convert again. Merge axes with a RESHAPE to bring a rank down.
+    """
+    yield from (Problem(node, *breach) for node, breach in shapes.misfits(visit.graph))
+    yield from (problem_of(fault, _RANK) for fault in visit.faults(*shapes.RANKS))
+
+
+@rule("QL011", "warning", "{n} Flex {operator needs|operators need} TensorFlow to run")
+def flex_operator(visit: Visit) -> Iterator[Problem]:
+    """An operator is one of TensorFlow's own, which the converter could not translate.
+
+    LiteRT refuses the model unless the application links the Flex delegate, which is large, and
+    TFLite Micro never runs it. With either runtime as a `--target`, that target refuses it.
+
+    Fix: replace these layers, and convert without OpsSet.SELECT_TF_OPS. Or link the Flex delegate:
+      the tensorflow package in Python, or tensorflow-lite-select-tf-ops on Android.
+    """
+    if not any(placement.target.runtime for placement in visit.placements.values()):
+        for node in filter(is_flex, visit.nodes("CUSTOM")):
+            yield Problem(node, found=node.op.custom_code, expected="a builtin operator")

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from qlint.ir.graph import Node
+from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import COMPILED
 from qlint.rules.framework.rule import Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
 
 _CHANGE_LAYERS = "change these layers and convert again."
 _CHANGE_MODEL = "convert the model again so that this holds."
+
+
+def _explained(visit: Visit, node: Node | None, tensor: Tensor) -> bool:
+    parts = {node, None if tensor is ABSENT else tensor} - {None}
+    return node in visit.withheld or not visit.explained.isdisjoint(parts or {None})
 
 
 def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) -> Iterator[Problem]:
@@ -32,6 +39,10 @@ def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) ->
             steps = "\n".join([*remedies, page])
             cause = Cause(group.code, f"{lead}: {group.statement}", help=steps, target=name)
             for node, reason in group.rejected:
+                if reason.code in placement.target.repeats and _explained(
+                    visit, node, reason.tensor
+                ):
+                    continue
                 found = causes.found(node, reason)
                 yield Problem(node, reason.tensor, found, reason.requirement, cause)
 
@@ -69,9 +80,9 @@ def cpu_fallback(visit: Visit) -> Iterator[Problem]:
 
 @rule("QL603", "error", "the target computes wrong numbers", needs=["target"])
 def wrong_on_target(visit: Visit) -> Iterator[Problem]:
-    """A target loads the model and computes wrong numbers, though LiteRT computes the right ones.
+    """A target loads the model and computes wrong numbers, without a word.
 
-    Testing on a desktop will not show it.
+    Testing on a desktop, with the newest LiteRT, will not show it.
 
     Fix: quantize again so that these tensors have the expected parameters.
     """

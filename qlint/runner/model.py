@@ -10,6 +10,8 @@ from qlint.analysis.granularity.verifier import model_granularity
 from qlint.config.settings import Settings
 from qlint.ir.graph import Graph
 from qlint.ir.model import ABSENT, Model, Tensor
+from qlint.kernels.fact import LITERT, TFLM, XNNPACK
+from qlint.kernels.oldest import oldest_release
 from qlint.report.findings import LEVELS, Finding, Level, ModelReport, Site
 from qlint.rules import all_rules
 from qlint.rules.framework.rule import Cause, Problem, Rule
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 # Whether an ignore or the baseline hides a site. It is asked once for each.
 Hides = Callable[[Rule, Finding, Site], bool]
+
+_LITERT = frozenset({LITERT, XNNPACK})
 
 
 def check_model(
@@ -54,6 +58,8 @@ def check_model(
             visit.changes = comparer.changes
         engine = _Engine(visit, settings, report, hides)
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]
+        if model.format == "tflite" and not engine.fails_on_litert:
+            report.oldest_release = oldest_release(graph, visit.survey)
         if placements:
             from qlint.targets.framework.verdict import summarize
 
@@ -80,23 +86,30 @@ class _Engine:
         self._report = report
         self._hides = hides
         self._withholding = Withholding(visit.graph)
+        self.fails_on_litert = False  # whether or not that is shown
 
     def run(self, rule: Rule) -> Iterator[Finding]:
-        visit, levels = self._visit, self._settings.levels
+        visit, levels, targets = self._visit, self._settings.levels, self._visit.policy.targets
         wanted = rule.code in self._settings.enabled or rule.obscures
         if not wanted or (visit.model.format == "circle" and not rule.circle):
             return
         # What was asked for can make an error of any policy rule.
         usual = "error" if rule.family == "policy" else rule.level
         visit.withheld = self._withholding.by_level[levels.get(rule.code, usual)]
-        groups: dict[Cause, list[Problem]] = defaultdict(list)
+        always_on = not rule.needs and rule.family != "policy"
+        causes: dict[Cause, list[Problem]] = defaultdict(list)
         for problem in rule.check(visit):
-            groups[problem.cause].append(problem)
-        for cause, problems in groups.items():
+            causes[problem.cause].append(problem)
+        groups: dict[tuple[Cause, Level], list[Problem]] = defaultdict(list)
+        for cause, problems in causes.items():
+            self.fails_on_litert |= always_on and _level(rule, cause, ()) == "error"
+            if cause.runtimes != {TFLM} or TFLM not in targets:  # or else the target reports it
+                groups[cause._replace(runtimes=_LITERT), _level(rule, cause, targets)] += problems
+        for (cause, level), problems in groups.items():
             problems.sort(key=lambda problem: -problem.harm)
             finding = Finding(
                 rule.info,
-                levels.get(rule.code, _level(rule, cause, visit)),
+                levels.get(rule.code, level),
                 cause.message or rule.message,
                 cause.help or rule.info.fix,
                 (),
@@ -105,6 +118,8 @@ class _Engine:
             )
             shown = self._shown(rule, finding, problems)
             self._withhold(rule, finding.level, problems, [problem for problem, _ in shown])
+            if always_on and finding.level == "error":
+                visit.explained.update(part for problem, _ in shown for part in problem[:2])
             if shown:
                 yield finding._replace(sites=tuple([site for _, site in shown]))
 
@@ -138,9 +153,10 @@ class _Engine:
                 )
 
 
-def _level(rule: Rule, cause: Cause, visit: Visit) -> Level:
+def _level(rule: Rule, cause: Cause, targets: tuple[str, ...]) -> Level:
+    """A model is for LiteRT, unless TFLite Micro is its only target."""
     level = cause.level or rule.level
-    harmless_here = cause.litert_only and visit.policy.targets == ("tflm",)
+    harmless_here = cause.runtimes.isdisjoint(targets if targets == (TFLM,) else _LITERT)
     return "warning" if level == "error" and harmless_here else level
 
 

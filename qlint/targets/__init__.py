@@ -37,6 +37,10 @@ def all_targets() -> dict[str, Target]:
 @cache
 def find_target(name: str) -> Target:
     """Look up a lower-case name, with or without a variant's suffix."""
+    if name.startswith(("litert-", "tflite-")):
+        from qlint.targets.litert import release_target
+
+        return release_target(name)
     spelling = name.replace("-", "_")
     for target in _targets(sorted(_modules(), key=spelling.startswith, reverse=True)):
         if name == target.name or name in target.variants:

@@ -28,7 +28,7 @@ def test_the_text_report(folder):
     assert (done.returncode, done.stderr) == (1, "")
     size = (folder / "bad.tflite").stat().st_size
     assert done.stdout == (
-        f"bad.tflite: int8, int8 -> int8, 1 operator, {size} B\n"
+        f"bad.tflite: int8, int8 -> int8, 1 operator, {size} B, for TFLite 2.4 or newer\n"
         "\n"
         "error[QL201 per-tensor-weights]: 1 convolution has one weight scale; "
         "expected one per channel\n"

@@ -23,6 +23,7 @@ config
 emit
 rules
 targets
+kernels
 analysis
 reader
 report

@@ -154,10 +154,65 @@ def dense_bias_with_a_tiny_zero_point():
     return net
 
 
+@pattern
+def int16_with_an_undeclared_int32_bias():
+    net = faults.conv("int16")()
+    net["layer/bias"].dtype = "int32"
+    return net
+
+
+@pattern
+def stale_shapes_that_litert_works_out_again():
+    net = Net().conv("first", 6).conv("second").flatten("flat").dense("last")
+    net["first"].shape, net["second"].shape = (1, 8, 8, 5), (1, 2, 2, 4)
+    return net
+
+
+@pattern
+def grouped_convolution():
+    net = faults.conv()()
+    net["layer/weights"].shape = 4, 3, 3, 2
+    net["layer/weights"].data = net["layer/weights"].data[..., :2]
+    return net
+
+
+@pattern
+def basic_uint8_lstm():
+    net = Net((1, 4), "uint8")
+    graph, unit, wide = net.main, {"scale": 2**-7, "zero_point": 128}, {"scale": 2**-11}
+    vars(net.last).update(unit)
+    inputs = [
+        net.last,
+        graph.input("before", (1, 4), "uint8", **unit),
+        graph.constant("weights", np.full((16, 8), 140), "uint8", **unit),
+        graph.constant("bias", [0] * 16, scale=2**-14),
+        graph.input("state", (1, 4), "int16", **wide),
+    ]
+    outputs = [
+        graph.tensor("after", (1, 4), "uint8", **unit),
+        graph.tensor("next", (1, 4), "int16", **wide),
+        graph.tensor("joined", (1, 8), "uint8", **unit),
+        graph.tensor("gates", (1, 16), "int16", scale=2**-12),
+    ]
+    graph.op("LSTM", inputs, outputs, kernel_type=1, fused_activation_function="TANH")
+    graph.outputs = outputs[:2]
+    return net
+
+
 @pytest.mark.parametrize("build", PATTERNS, ids=lambda build: build.__name__)
 def test_it_runs_and_gets_no_finding(build):
     assert found(build()) == []
     assert run("litert", build()).status == "ok"
+
+
+def test_a_float_label_that_add_overwrites_is_no_error():
+    good, mislabelled = (Net().rescale("ADD", "a", [0]).rescale("ADD", "b", [0]) for _ in "12")
+    for net in (good, mislabelled):
+        net.operator("a").inputs[1] = net.operator("b").inputs[1] = net["input"]
+    mislabelled["a"].dtype = "float32"
+    assert found(mislabelled, "error") == []
+    assert np.array_equal(run("litert", mislabelled).outputs, run("litert", good).outputs)
+    assert found(mislabelled, "error", target="tflm") == ["wrong-on-target"]
 
 
 def test_circle_conventions_are_no_error():

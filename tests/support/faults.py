@@ -659,7 +659,6 @@ case(
     put("cell", scale=2**-8),
     "2^-9",
     "litert wrong, tflm ok",
-    "warning",
 )
 case(
     "coarse_cell",
@@ -792,6 +791,64 @@ def svdf():
 @fault("svdf-bias-scale", svdf, scale_of("layer/bias"), "litert wrong, tflm refuses")
 def svdf_bias(net):
     requantize_bias(net, 100)
+
+
+@fault("lstm-intermediates", lstm, "5 intermediates", "litert refuses, tflm ok")
+def no_intermediates(net):
+    net.operator("layer").intermediates.clear()
+
+
+case("hidden", "lstm-intermediates", lstm, put("gate4", zero_point=30), "point 0", "litert wrong")
+
+
+def lstm_with_biases(opcode="UNIDIRECTIONAL_SEQUENCE_LSTM"):
+    net = lstm(opcode)
+    for gate in range(4):
+        net[f"b{gate}"].scale = net["input"].scale * 0.004
+        net[f"b{gate}"].data = np.full(4, 8000)
+    return net
+
+
+case(
+    "gate_bias",
+    "lstm-bias-scale",
+    lstm_with_biases,
+    put("b2", scale=lambda old: old * 8, data=np.full(4, 1000)),
+    scale_of("b2"),
+    "litert wrong, tflm wrong",
+)
+
+# Kernels and shapes. tests/kernels tries every row of the table.
+
+
+@fault("no-kernel", unary("RELU", "int16"), "float32, int8 or uint8", "litert refuses")
+def int16_hard_swish(net):
+    net.operator("layer").opcode = "HARD_SWISH"
+
+
+@fault("misread-parameters", depthwise("float32", weight_dtype="int8"), "4 scales", "litert wrong")
+def dynamic_depthwise_with_one_scale(net):
+    net.subgraphs = depthwise("float32", weight_dtype="int8", per_channel=False)().subgraphs
+
+
+@fault("operator-version", conv(), "version 1 to", "litert refuses, tflm ok")
+def version_from_the_future(net):
+    net.operator("layer").version = 99
+
+
+@fault("flex-operator", unary("RELU"), "builtin", "litert refuses", "warning")
+def flex(net):
+    net.operator("layer").opcode, net.operator("layer").custom_code = "CUSTOM", "FlexRelu"
+
+
+@fault("shape-mismatch", lambda: two_convs().pool("pool").conv("last"), "of 3", "litert refuses")
+def weights_for_another_depth(net):
+    net["last/weights"].shape = 4, 3, 3, 3
+
+
+@fault("shape-mismatch", lambda: conv()().pool("pool").flatten("flat"), "[1, 60]", "litert refuses")
+def reshape_loses_values(net):
+    net["flat"].shape, net["flat/1"].data = (1, 60), np.array([1, 60])
 
 
 # Ranges
@@ -1093,8 +1150,13 @@ case(
     power_of_two_add,
     put("other", scale=2**-10),
     "false",
-    "litert refuses",
+    "litert refuses, tflm ok",
 )
+
+
+@fault("power-of-two-sum", power_of_two_add, "false", "litert aborts")
+def shift_and_broadcast(net):
+    net.operator("layer").inputs[1] = net.main.constant("row", [0] * 16, "int16", scale=2**-11)
 
 
 @fault(

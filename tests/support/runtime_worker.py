@@ -23,7 +23,9 @@ def unpack(packed):
 
 
 def installed_litert():
-    package = next(filter(find_spec, ("ai_edge_litert", "tflite_runtime")), "tensorflow.lite.python")
+    package = next(
+        filter(find_spec, ("ai_edge_litert", "tflite_runtime")), "tensorflow.lite.python"
+    )
     return import_module(f"{package}.interpreter")
 
 

@@ -16,6 +16,7 @@ from tests.support.helpers import missing, need_package
 from tests.support.runtime_worker import pack, unpack
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
+PACKAGES["tflm-dirty"] = PACKAGES["tflm"]  # with an arena that is not zeroed, as on a board
 
 
 class Result(NamedTuple):
@@ -27,11 +28,12 @@ class Result(NamedTuple):
 @cache
 def _worker(runtime, python):
     script = Path(__file__).with_name("runtime_worker.py")
+    dirty = {"MALLOC_PERTURB_": "165"} if runtime.endswith("-dirty") else {}
     worker = subprocess.Popen(
-        [python, script, runtime],
+        [python, script, runtime.removesuffix("-dirty")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **dirty},
     )
     atexit.register(worker.communicate)
     return worker

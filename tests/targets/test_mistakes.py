@@ -11,6 +11,7 @@ import pytest
 from qlint.catalogue import target_page
 from qlint.config import values
 from qlint.ir.dtypes import KNOWN
+from qlint.kernels.releases import RELEASES
 from qlint.reader.model.schemas import CIRCLE
 from qlint.support.packages import modules_below
 from qlint.targets import all_targets, find_target
@@ -76,7 +77,11 @@ def test_only_general_constraints_have_exemptions(target):
 
 @each_target
 def test_a_remedy_is_for_reasons_that_can_be_given(target):
-    on_page = re.findall(r"`([\w-]+)`:", target_page(target))
+    pages = [
+        target,
+        *(find_target(release.name) for release in RELEASES if target.name == "litert"),
+    ]
+    on_page = re.findall(r"`([\w-]+)`:", "".join(map(target_page, pages)))
     given = {*on_page, UNSUPPORTED, "left-by-compiler"}
     if "operator-types" in given:  # the page lists its usual causes under that one code
         given.update(kernels.REQUIREMENTS)
@@ -109,7 +114,6 @@ def test_a_word_that_stands_for_a_type_is_one(path):
         lambda: typed("type", "the input", operands.data, ["int8", "itn16"]),
         lambda: operands.if_input(["itn16"]),
         lambda: for_input("int8 or itn16", typed("type", "the input", operands.data, ["int8"])),
-        lambda: kernels.Takes("input/output", operands.input_and_output, "int8/int8 int8/itn16"),
     ],
 )
 def test_a_constraint_refuses_a_misspelt_type(build):

@@ -196,6 +196,7 @@ LIMITS = [
     ("int16-sigmoid-output", *(edit("TANH", "int16", scale=s / 2**15) for s in (1.0006, 1.0008))),
     ("log-softmax-output", specimen("LOG_SOFTMAX"), edit("LOG_SOFTMAX", zero_point=126)),
     ("logistic-zero-point", edit("LOGISTIC", scale=0.1), edit("LOGISTIC", zero_point=-127)),
+    ("softmax-beta", specimen("SOFTMAX"), option("SOFTMAX", beta=0.0)),
     ("softmax-sum", flat_softmax(511), flat_softmax(513)),
     # Shapes, counts and options
     (
@@ -264,11 +265,6 @@ def test_int64_indices_are_refused(opcode, tensor):
     assert not runs(changed(specimen(opcode), **{tensor: {"dtype": "int64"}}))
 
 
-def batched(zero_point):
-    model = single("SPACE_TO_BATCH_ND", "int8", [SHAPE, [2, 2], [[0, 2], [0, 2]]], (4, 3, 3, 4))
-    return changed(model, in0={"zero_point": zero_point}, out0={"zero_point": zero_point})
-
-
 def dequantized(*scales):
     stored = {"scale": scales, "zero_point": None, "axis": 3}
     return changed(specimen("DEQUANTIZE"), in0=stored)
@@ -296,7 +292,6 @@ MISCOMPUTED = [
     ("relu6-rescales", edit("RELU6", scale=1.003 / 32), edit("RELU6", scale=1.5 / 32)),
     ("relu6-rescales", specimen("RELU6"), edit("RELU6", zero_point=-100)),
     ("tanh-output", edit("TANH", scale=1.003 / 128), edit("TANH", scale=1 / 64)),
-    ("batch-padding", batched(0), batched(-20)),
     ("int16-comparison", specimen("GREATER"), specimen("GREATER", "int16")),
     ("int32-activation", int32_sum("NONE"), int32_sum("RELU")),
     (
@@ -328,6 +323,55 @@ def test_what_is_called_wrong_differs_from_litert(code, right, wrong):
     assert codes(right) == set()
     assert not agree(wrong)
     assert codes(wrong) == codes(wrong, outcome=Outcome.WRONG) == {code}
+
+
+def batched(dtype, padding):
+    side = (4 + padding) // 2
+    amounts = [[0, padding]] * 2
+    return single("SPACE_TO_BATCH_ND", dtype, [SHAPE, [2, 2], amounts], (4, side, side, 4))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_batches_are_padded_with_whatever_the_memory_held(dtype):
+    assert codes(batched(dtype, 0)) == set()
+    assert codes(batched(dtype, 2)) == codes(batched(dtype, 2), outcome=Outcome.WRONG) != set()
+    for padding in (0, 2):
+        model = batched(dtype, padding)
+        (desktop,), (micro,) = run("litert", model).outputs, run("tflm-dirty", model).outputs
+        assert np.array_equal(micro, desktop) == (padding == 0)
+
+
+def looping_slice(grows):
+    """A loop that adds up the first i + 1 rows, or the first row, for i from 0 to 2."""
+    model = single("WHILE", "float32", [[0], (4, 2), (2,)], (1,), (4, 2), (2,))
+    model.main["out0"].dtype = "int32"
+    model.main.outputs = model.main.outputs[::-1]
+    model.main.operators[0].options = {"cond_subgraph_index": 1, "body_subgraph_index": 2}
+    test, body = model.subgraph("test"), model.subgraph("body")
+    for graph in (test, body):
+        i = graph.input("i", (1,), "int32")
+        rows, total = graph.input("rows", (4, 2), "float32"), graph.input("total", (2,), "float32")
+    test.outputs = [test.tensor("again", (1,), "bool")]
+    test.op("LESS", [test["i"], test.constant("end", [3])], test.outputs)
+    after, size = body.tensor("after", (1,), "int32"), body.tensor("size", (2,), "int32")
+    part = body.tensor("part", (1, 2), "float32", signature=(-1, 2))
+    summed, added = (body.tensor(name, (2,), "float32") for name in ("summed", "added"))
+    one = body.constant("one", [1])
+    body.op("ADD", [i, one], [after])
+    body.op("CONCATENATION", [after if grows else one, body.constant("width", [2])], [size])
+    body.op("SLICE", [rows, body.constant("begin", [0, 0]), size], [part])
+    body.op("SUM", [part, body.constant("axis", [0])], [summed])
+    body.op("ADD", [total, summed], [added])
+    body.outputs = [after, rows, added]
+    return model
+
+
+def test_a_slice_that_grows_in_a_loop_is_wrong():
+    for grows in (False, True):
+        model = looping_slice(grows)
+        desktop, micro = run("litert", model), run("tflm", model, seconds=2)
+        same = micro.status == "ok" and np.allclose(micro.outputs[0], desktop.outputs[0])
+        assert (same, codes(model)) == ((False, {"looping-slice"}) if grows else (True, set()))
 
 
 def test_weights_that_it_would_misread_are_wrong():

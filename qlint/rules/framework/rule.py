@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple, get_args
 from qlint.analysis.policy import Demand
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.kernels.fact import RUNTIMES
+from qlint.kernels.survey import Fault
 from qlint.report.findings import Level, RuleInfo
 from qlint.rules.framework.visit import Visit
 
@@ -40,7 +42,7 @@ class Cause(NamedTuple):
     message: str = ""  # see `wording.inflect`; never text from the model
     level: Level | None = None
     help: str = ""
-    litert_only: bool = False  # TFLite Micro runs it rightly
+    runtimes: frozenset[str] = RUNTIMES  # that fail on it. For the others it is a warning.
     target: str | None = None
     withholds: Withholds | None = None
 
@@ -57,6 +59,11 @@ class Problem(NamedTuple):
     harm: float = 0.0  # orders the sites, worst first
     details: tuple[tuple[str, str], ...] = ()
     also: tuple[Tensor, ...] = ()  # that have the same fault, and are withheld with `tensor`
+
+
+def problem_of(fault: Fault, cause: Cause = USUAL) -> Problem:
+    """The problem that a breach of the kernel table is."""
+    return Problem(fault.node, *fault.breach, cause._replace(runtimes=fault.runtimes))
 
 
 RuleFunction = Callable[[Visit], Iterable[Problem]]
@@ -88,8 +95,8 @@ class Rule:
         return check
 
     def withheld_for(self, cause: Cause) -> Withholds:
-        # What may be only a warning leaves the layers beside it to be judged.
-        mild = self.withholds == "layers" and (cause.level or cause.litert_only)
+        # What is only a warning leaves the layers beside it to be judged.
+        mild = self.withholds == "layers" and cause.level
         return cause.withholds or ("tensor" if mild else self.withholds)
 
     @cached_property

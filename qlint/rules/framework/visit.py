@@ -12,6 +12,8 @@ from qlint.analysis.scheme import detect_scheme
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
 from qlint.ir.ops import Trait
+from qlint.kernels.fact import Fact
+from qlint.kernels.survey import Fault, Survey
 from qlint.support.memo import Memo
 
 if TYPE_CHECKING:
@@ -28,16 +30,17 @@ class Visit(Memo):
         self.policy = policy
         self.placements = placements
         self.measures = Measures(graph)
+        self.survey = Survey(graph)
         self.scheme = detect_scheme(graph)
         self.changes: list[Change] = []  # since the model that `--against` names
         self.accuracy: Accuracy | None = None  # on what `--samples` names
         self.withheld: Collection[Tensor | Node] = ()  # the engine sets it for each rule
+        self.explained: set[Tensor | Node | None] = set()  # by the errors of rules that always run
         self._selections: dict[tuple[str | Trait, ...], list[Node]] = {(): graph.nodes}
 
-    def left_to_tflm(self, node: Node) -> bool:
-        """Whether TFLite Micro is a target, and has said its own word on this operator."""
-        placement = self.placements.get("tflm")
-        return placement is not None and node in placement.reasons
+    def faults(self, *facts: Fact) -> list[Fault]:
+        """Where sound operators break these rows of the kernel table."""
+        return self.survey.faults(facts, self.withheld)
 
     def nodes(self, *wanted: str | Trait) -> list[Node]:
         """The sound operators with one of these opcodes or traits; with none given, all."""

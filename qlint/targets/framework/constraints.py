@@ -47,7 +47,7 @@ class Constraint(Protocol):
     def describe(self) -> str: ...
 
 
-def _description(code: str, requirement: str, outcome: Outcome | None) -> str:
+def description(code: str, requirement: str, outcome: Outcome | None) -> str:
     return f"`{code}`: {requirement}" + (f" (else it {outcome})" if outcome else "")
 
 
@@ -67,7 +67,7 @@ class EachOperator:
         return reasons
 
     def describe(self) -> str:
-        return _description(self.code, self.requirement, self.outcome)
+        return description(self.code, self.requirement, self.outcome)
 
 
 @dataclass(eq=False, repr=False)
@@ -91,7 +91,7 @@ class EachTensor:
         return reasons
 
     def describe(self) -> str:
-        return _description(self.code, self.requirement, self.outcome)
+        return description(self.code, self.requirement, self.outcome)
 
 
 def check(

@@ -1,13 +1,13 @@
 """Picks an operator's tensors for a constraint, and reads them as every target does."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from qlint.ir.dtypes import KNOWN
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.kernels.types import Tensors as Tensors
+from qlint.kernels.types import at as at
 from qlint.support import wording
-
-Tensors = Callable[[Node], Sequence[Tensor]]
 
 _MOST_INDICES = 256  # far more than any rank needs
 
@@ -46,10 +46,6 @@ def input_and_output(node: Node) -> Sequence[Tensor]:
 def values(node: Node) -> Sequence[Tensor]:
     """Activations and weights, but no biases or indices."""
     return *node.operands("data", "weights", "kernel"), *node.op.outputs
-
-
-def at(*positions: int) -> Tensors:
-    return lambda node: tuple(map(node.operand, positions))
 
 
 def if_input(dtypes: Collection[str], tensors: Tensors = first_input) -> Tensors:

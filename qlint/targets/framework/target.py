@@ -49,6 +49,8 @@ class Target:
     compiled_for: Callable[[Node], str | None] | None = None  # the target that such a one names
     caveat: str = ""  # said with every verdict
     remedies: Sequence[Remedy] = ()
+    runtime: str = ""  # its name in the kernel table, if it is a whole runtime
+    repeats: Collection[str] = ()  # codes that are no finding where a default rule gave one
 
     @property
     def variants(self) -> list[str]:
@@ -135,6 +137,17 @@ class Placement(Context):
 
     def refuse(self, reason: Reason) -> None:
         self.refusals.append(reason._replace(outcome=Outcome.REFUSED))
+
+    def blame(self, reason: Reason) -> None:
+        """Charge a tensor's fault to an operator that uses it, or else to the model."""
+        graph, tensor = self.graph, reason.tensor
+        node = (
+            graph.consumers[tensor][0] if tensor in graph.consumers else graph.producers.get(tensor)
+        )
+        if node:
+            self.reject(node, reason)
+        else:
+            self.refuse(reason)
 
     def remove(self, node: Node) -> None:
         self.removed.add(node)

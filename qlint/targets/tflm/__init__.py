@@ -1,6 +1,7 @@
 """TFLite Micro's reference kernels: what they refuse, and what only they compute wrongly."""
 
 from qlint.ir.ops import COMPILED
+from qlint.kernels.fact import TFLM
 from qlint.targets.framework.constraints import Outcome
 from qlint.targets.framework.remedies import TO_INT8, Remedy
 from qlint.targets.framework.table import by_operator
@@ -53,6 +54,17 @@ _REMEDIES = (
         when=lambda node, reason, context: "WHILE" in context.graph.by_opcode,
     ),
     Remedy(
+        "a loop with SLICEs, as from a Keras 3 GRU",
+        "build the layer with unroll=True, or use tf_keras's LSTM, which gives the fused operator.",
+        codes=["looping-slice"],
+    ),
+    Remedy(
+        "SPACE_TO_BATCH_ND from a dilated convolution",
+        "pad with a layer of your own, and give the convolution VALID padding on a size that its "
+        "dilation divides.",
+        codes=["batch-padding"],
+    ),
+    Remedy(
         "a compiled program",
         "it runs only on its accelerator, through the kernel from that accelerator's maker.",
         when=lambda node, reason, context: node is not None and node.op.custom_code in COMPILED,
@@ -76,5 +88,6 @@ TARGETS = (
         ),
         effects=loading.EFFECTS,
         remedies=_REMEDIES,
+        runtime=TFLM,
     ),
 )

@@ -1,25 +1,12 @@
-"""The kernels that TFLite Micro has, and the types that each one takes."""
-
-from collections.abc import Iterable, Sequence
+"""The rows of the kernel table that are about TFLite Micro, as constraints."""
 
 from qlint.ir.dtypes import NARROW
 from qlint.ir.graph import Node
-from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import (
-    LSTM_BIASES,
-    LSTM_CELL_STATE,
-    LSTM_OUTPUT_STATE,
-    LSTM_WEIGHTS,
-    SEQUENCE_LSTM,
-)
-from qlint.support import wording
-from qlint.targets.framework import operands
-from qlint.targets.framework.constraints import EachOperator, Outcome, Reason, check, choices
-from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import Tensors, at
+from qlint.kernels import table, tflm
+from qlint.kernels.fact import ABORTS, LITERT, REFUSES, TFLM, Breach, Fact
+from qlint.targets.framework.constraints import Reason
+from qlint.targets.framework.facts import FromTable
 from qlint.targets.framework.table import ConstraintTable
-from qlint.targets.tflm import reading
-from qlint.targets.tflm.reading import COMPARISONS, for_input
 
 # The usual causes have their own codes, so that each is one finding whatever the operators.
 REQUIREMENTS = {
@@ -28,200 +15,38 @@ REQUIREMENTS = {
     "float16-tensor": "floats must be stored as float32",
     "operator-types": "the operator must have a kernel for its types",
 }
-
-
-class Takes:
-    """The types that some tensors may have. Those of one combination are joined by `/`."""
-
-    def __init__(self, what: str, tensors: Tensors, combinations: str) -> None:
-        self.what = what
-        self.tensors = tensors
-        self.combinations = combinations.split()
-        self.choices = choices(self.combinations)
-        operands.known_types(combinations.replace("/", " ").split())
-
-    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
-        tensors = self.tensors(node)
-        found = "/".join([tensor.dtype for tensor in tensors])
-        if found in self.combinations or ABSENT in tensors:
-            return ()
-        code, culprit = _cause(node, tensors)
-        found = f"{self.what} {found} (it takes {self.choices})"
-        return (Reason(code, REQUIREMENTS[code], found, culprit),)
-
-    def describe(self) -> str:
-        return f"`operator-types`: the {self.what} must be {self.choices}"
+_CODES = {"uint8": "uint8-operator", "float16": "float16-tensor"}
 
 
 def is_hybrid(node: Node) -> bool:
     return node.input.dtype == "float32" and node.weights.dtype in NARROW
 
 
-def _cause(node: Node, tensors: Sequence[Tensor]) -> tuple[str, Tensor]:
-    if is_hybrid(node):
-        return "hybrid-layer", node.weights
-    for tensor in tensors:
-        if tensor.dtype in ("uint8", "float16"):
-            return "uint8-operator" if tensor.dtype == "uint8" else "float16-tensor", tensor
-    return "operator-types", tensors[-1]
+class _ByCause(FromTable):
+    def reason(self, node: Node, breach: Breach) -> Reason:
+        if self.fact.code != "operator-types":
+            return super().reason(node, breach)
+        code, culprit = _CODES.get(breach.tensor.dtype, self.fact.code), breach.tensor
+        if is_hybrid(node):
+            code, culprit = "hybrid-layer", node.weights
+        found = f"{breach.found} (it takes {breach.expected})"
+        return Reason(code, REQUIREMENTS[code], found, culprit)
 
 
-def _input(dtypes: str) -> Takes:
-    return Takes("input", lambda node: (reading.subject(node),), dtypes)
+def _is_its_own(fact: Fact) -> bool:
+    """Where LiteRT fails too, the default rules report wrong numbers and types."""
+    refuses = fact.fails.get(TFLM) in (REFUSES, ABORTS) and not fact.only_types
+    return refuses or (TFLM in fact.fails and LITERT not in fact.fails)
 
 
-def _output(dtypes: str) -> Takes:
-    return Takes("output", operands.outputs, dtypes)
-
-
-def _converts(pairs: str) -> Takes:
-    return Takes("input/output", operands.input_and_output, pairs)
-
-
-def _layer(pairs: str) -> Takes:
-    return Takes("input/weights", lambda node: (node.input, node.weights), pairs)
-
-
-def _index(what: str, position: int, dtypes: str = "int32") -> Takes:
-    return Takes(what, at(position), dtypes)
-
-
-def _mixture(tensors: Iterable[Tensor]) -> str | None:
-    dtypes = dict.fromkeys(tensor.dtype for tensor in tensors if tensor is not ABSENT)
-    return wording.listing(dtypes) if len(dtypes) > 1 else None
-
-
-def _alike(what: str, tensors: Tensors) -> EachOperator:
-    code = f"mixed-types-of-{what.replace(' ', '-')}"
-    return check(code, f"the {what} must have one type", lambda node: _mixture(tensors(node)))
-
-
-def _unnoticed(tensors: Tensors) -> EachOperator:
-    requirement = "operands must have one type, since the kernel reads them all alike"
-    return check("misread-type", requirement, lambda node: _mixture(tensors(node)), Outcome.WRONG)
-
-
-def _values(node: Node) -> tuple[Tensor, ...]:
-    return *node.operands("data", "other"), *node.op.outputs
-
-
-_ONE_TYPE = _alike("inputs and output", _values)
-_ENDS_ALIKE = _alike("input and output", operands.input_and_output)
-_INPUTS_ALIKE = _alike("inputs", operands.data)
-_MISREADS = _unnoticed(_values)
-_MISREADS_OUTPUT = _unnoticed(operands.input_and_output)
-
-_F8 = "float32 int8"
-_F8_16 = "float32 int8 int16"
-_F8_16_32 = "float32 int8 int16 int32"
-_LAYER_TYPES = "float32/float32 int8/int8 int16/int8"
-_ORDERED = "float32 int8 int32 int64"
-_SIZES = "int32 int64"
-_CASTABLE = f"{_F8_16_32} uint32 bool"
-
-_SVDF_OPERANDS = Takes(
-    "input/feature weights/time weights/bias/state",
-    at(*range(5)),
-    "float32/float32/float32/float32/float32 int8/int8/int8/int32/int8 int8/int8/int8/int32/int16 "
-    "int8/int8/int16/int32/int8 int8/int8/int16/int32/int16",
-)
-_LSTM_TYPES = (
-    _input(_F8_16),
-    for_input("int8 or int16", Takes("weights", operands.weights, "int8")),
-    Takes("cell state", at(LSTM_CELL_STATE), "float32 int16"),
-    _alike("input and state", at(0, LSTM_OUTPUT_STATE)),
-    _alike("weights", at(*LSTM_WEIGHTS)),
-    _alike("biases", at(*LSTM_BIASES)),
-)
-
+_SUPPORTED = tflm.OPERATORS.split()
 TABLE: ConstraintTable = (
-    # Layers
-    ("CONV_2D FULLY_CONNECTED", _layer(f"{_LAYER_TYPES} int8/int4"), _ENDS_ALIKE),
-    ("CONV_2D", for_input("int16", _index("bias", 2, _SIZES))),
-    ("DEPTHWISE_CONV_2D", _layer(f"{_LAYER_TYPES} int8/int4"), _MISREADS_OUTPUT),
-    ("DEPTHWISE_CONV_2D", for_input("int8 or int16", _output("int8 uint8 int16"))),
-    ("TRANSPOSE_CONV", _layer(_LAYER_TYPES), _ENDS_ALIKE),
-    ("BATCH_MATMUL", _layer("float32/float32 int8/int8 int16/int16"), _ENDS_ALIKE),
-    ("SVDF", _SVDF_OPERANDS, _ENDS_ALIKE),
-    (SEQUENCE_LSTM, *_LSTM_TYPES, _ENDS_ALIKE),
-    ("PRELU", _input(_F8_16), for_input("int16", _index("alpha", 1, "int8")), _MISREADS_OUTPUT),
-    (
-        "EMBEDDING_LOOKUP",
-        _index("indices", 0),
-        Takes(
-            "table/output",
-            lambda node: (node.weights, node.output),
-            "float32/float32 int8/int8 int8/float32",
-        ),
+    (_SUPPORTED,),
+    *(
+        (
+            [opcode for opcode in fact.opcodes.split() if opcode in _SUPPORTED],
+            _ByCause(fact, fact.fails[TFLM]),
+        )
+        for fact in (*tflm.KERNELS, *filter(_is_its_own, table.FACTS))
     ),
-    # Arithmetic
-    ("ADD SUB", _output(_F8_16_32), _MISREADS),
-    ("MUL", _input(_F8_16_32), _INPUTS_ALIKE, _MISREADS_OUTPUT),
-    ("SQUARED_DIFFERENCE", _output(_F8_16_32), _INPUTS_ALIKE, _MISREADS_OUTPUT),
-    ("DIV", _input("float32 int8 int32"), _ONE_TYPE),
-    ("MAXIMUM MINIMUM", _output(f"{_F8_16_32} int64"), _MISREADS),
-    ("FLOOR_DIV FLOOR_MOD CEIL ROUND EXP LOG SIN COS SQRT SQUARE", _input("float32"), _ONE_TYPE),
-    ("FLOOR NEG", _input("float32"), _MISREADS),
-    ("ABS RSQRT LEAKY_RELU LOGISTIC TANH", _input(_F8_16), _ONE_TYPE),
-    ("RELU RELU6", _input(_F8_16), _MISREADS),
-    ("ADD_N CUMSUM ELU L2_NORMALIZATION LOG_SOFTMAX", _input(_F8), _ONE_TYPE),
-    ("HARD_SWISH", _input(_F8), _MISREADS),
-    ("SOFTMAX", _converts("float32/float32 int8/int8 int8/int16 int16/int16")),
-    # Pools and reductions
-    ("AVERAGE_POOL_2D MAX_POOL_2D MEAN", _input(_F8_16), _MISREADS),
-    ("L2_POOL_2D", _input("float32"), _ONE_TYPE),
-    ("SUM", _input(_F8_16), _ONE_TYPE),
-    ("REDUCE_MAX REDUCE_MIN", _input(_F8), _ONE_TYPE),
-    ("REDUCE_ALL", _input("bool"), _output("bool")),
-    ("ARG_MAX ARG_MIN", _input(_F8), _output("int32")),
-    ("MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ALL ARG_MAX ARG_MIN", _index("axis", 1)),
-    ("CUMSUM EXPAND_DIMS REVERSE_V2", _index("axis", 1)),
-    # Comparisons and logic
-    ("EQUAL NOT_EQUAL", _input(f"{_ORDERED} bool")),
-    ("GREATER", _input(f"{_ORDERED} int16")),
-    ("GREATER_EQUAL LESS LESS_EQUAL", _input(_ORDERED)),
-    (COMPARISONS, _unnoticed(operands.data)),
-    ("LOGICAL_NOT", _input("bool"), _ONE_TYPE),
-    ("LOGICAL_AND LOGICAL_OR", _MISREADS),
-    ("SELECT_V2", _input(_F8_16), _index("condition", 0, "bool"), _INPUTS_ALIKE, _MISREADS_OUTPUT),
-    # Operators that move values
-    ("RESHAPE BROADCAST_TO", _ONE_TYPE),
-    ("BROADCAST_TO", _index("shape", 1, _SIZES)),
-    ("SQUEEZE", _MISREADS),
-    ("CONCATENATION", _input(f"{_F8_16_32} int64 bool"), _ONE_TYPE),
-    ("REVERSE_V2", _input(f"{_F8_16_32} int64 uint8 bool"), _ONE_TYPE),
-    ("PACK", _output(f"{_F8_16_32} int64"), _MISREADS),
-    ("UNPACK SPLIT SPLIT_V", _input(_F8_16_32), _MISREADS),
-    ("PAD PADV2", _input(_F8_16_32), _index("paddings", 1, _SIZES), _ONE_TYPE),
-    ("MIRROR_PAD", _output(_F8), _MISREADS),
-    ("SLICE", _input(f"{_F8_16_32} bool"), _index("begin", 1, _SIZES), _MISREADS),
-    ("SLICE", _index("size", 2, _SIZES)),
-    ("STRIDED_SLICE", _output(f"{_F8_16_32} bool"), _index("strides", 3, _SIZES), _MISREADS),
-    ("STRIDED_SLICE", _index("begin", 1, _SIZES), _index("end", 2, _SIZES)),
-    ("DYNAMIC_UPDATE_SLICE", _input(_F8_16_32), _index("start", 2, _SIZES), _INPUTS_ALIKE),
-    ("TRANSPOSE", _input(_F8_16), _index("permutation", 1, _SIZES), _ONE_TYPE),
-    ("EXPAND_DIMS", _input(_F8_16), _MISREADS),
-    ("GATHER GATHER_ND", _input(_F8), _index("indices", 1), _MISREADS),
-    ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND DEPTH_TO_SPACE SPACE_TO_DEPTH", _input(_F8), _ONE_TYPE),
-    ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND", _index("block shape", 1)),
-    ("RESIZE_BILINEAR", _output(_F8), _index("size", 1), _MISREADS),
-    ("RESIZE_NEAREST_NEIGHBOR", _output(_F8_16), _index("size", 1), _MISREADS),
-    # Shapes, constants and conversions
-    ("SHAPE", _output("int32")),
-    ("BROADCAST_ARGS", _input(_SIZES), _ONE_TYPE),
-    ("FILL", _input("float32 int8 int32"), _index("shape", 0, f"int8 int16 {_SIZES}"), _ONE_TYPE),
-    ("ZEROS_LIKE", _input(_ORDERED), _MISREADS),
-    ("CAST", _input(_CASTABLE), _output(_CASTABLE)),
-    ("DEQUANTIZE", _converts("int8/float32 uint8/float32 int16/float32")),
-    (
-        "QUANTIZE",
-        _converts(
-            "float32/int8 float32/int16 uint8/int8 int8/uint8 int8/int8 int8/int16 int8/int32 "
-            "int16/int8 int16/int16 int16/int32 int32/int8 int32/int16"
-        ),
-    ),
-    # Variables and control flow
-    ("VAR_HANDLE READ_VARIABLE WHILE CALL_ONCE",),
-    ("ASSIGN_VARIABLE", _index("handle", 0, "resource int32")),
-    ("IF", _index("condition", 0, "bool")),
 )

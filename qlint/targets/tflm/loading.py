@@ -6,6 +6,8 @@ from qlint.ir.dtypes import KNOWN
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import CALLEES, SEQUENCE_LSTM
+from qlint.kernels.fact import Breach
+from qlint.kernels.loading import calls, is_flex
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
     EachOperator,
@@ -17,6 +19,7 @@ from qlint.targets.framework.constraints import (
     typed,
 )
 from qlint.targets.framework.context import Context
+from qlint.targets.framework.facts import NO_FLEX
 from qlint.targets.framework.operands import at
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.framework.target import Effect, Placement
@@ -45,12 +48,8 @@ _USE_SCRATCH = frozenset(
 )
 
 
-def _is_flex(node: Node) -> bool:
-    return node.op.custom_code.startswith("Flex")
-
-
 def _unshipped(node: Node) -> str | None:
-    return None if node.op.custom_code in SHIPPED_CUSTOM or _is_flex(node) else node.op.custom_code
+    return None if node.op.custom_code in SHIPPED_CUSTOM or is_flex(node) else node.op.custom_code
 
 
 def _callees(node: Node) -> list[int]:
@@ -59,37 +58,19 @@ def _callees(node: Node) -> list[int]:
 
 def _bad_calls(node: Node, context: Context) -> Faults:
     subgraphs = context.graph.model.subgraphs
-    for place, index in enumerate(_callees(node)):
-        if not 0 <= index < len(subgraphs):
-            yield ABSENT, f"no subgraph {index}"
-        elif index == node.op.subgraph:
-            yield ABSENT, "a call of its own subgraph"
-        elif node.opcode != "CALL_ONCE":
-            callee = subgraphs[index]
-            found = _mismatch(node.arguments, callee.inputs)
-            if node.opcode == "IF" or place > 0:  # a loop's condition returns only a flag
-                found = found or _mismatch(node.op.outputs, callee.outputs)
-            if found:
-                yield ABSENT, f"{found} in subgraph {index}"
-
-
-def _mismatch(outer: tuple[Tensor, ...], inner: tuple[Tensor, ...]) -> str | None:
-    if len(outer) != len(inner):
-        return f"{wording.count(len(inner), 'tensor')} for {len(outer):,}"
-    for pair in zip(outer, inner, strict=True):
-        if stored_bits(pair[0]) != stored_bits(pair[1]):
-            return " for ".join(f"{t.dtype} {wording.shape(t.shape)}" for t in reversed(pair))
-    return None
-
-
-def _blame(placement: Placement, reason: Reason) -> None:
-    """Charge a tensor's fault to an operator that uses it, or else to the model."""
-    graph, tensor = placement.graph, reason.tensor
-    node = graph.consumers[tensor][0] if tensor in graph.consumers else graph.producers.get(tensor)
-    if node:
-        placement.reject(node, reason)
-    else:
-        placement.refuse(reason)
+    if node.op.subgraph in _callees(node):
+        yield ABSENT, "a call of its own subgraph"
+    elif node.opcode != "CALL_ONCE" or _callees(node)[0] not in range(len(subgraphs)):
+        for call in calls(node, subgraphs):
+            if isinstance(call, Breach):
+                yield ABSENT, call.found
+                continue
+            callee, arguments, results = call
+            for pair in (*arguments, *results):
+                if stored_bits(pair[0]) != stored_bits(pair[1]):
+                    sizes = " for ".join(f"{t.dtype} {wording.shape(t.shape)}" for t in pair[::-1])
+                    yield ABSENT, f"{sizes} in subgraph {callee.index}"
+                    break
 
 
 _SIZED = f"no tensor, used or not, may be {wording.listing(_UNSIZED_TYPES, 'or')}"
@@ -98,7 +79,7 @@ _SIZED = f"no tensor, used or not, may be {wording.listing(_UNSIZED_TYPES, 'or')
 def _tensor_types(placement: Placement) -> None:
     for tensor in placement.graph.model.tensors:
         if tensor.dtype in _UNSIZED_TYPES or tensor.dtype not in KNOWN:
-            _blame(placement, Reason("tensor-type", _SIZED, tensor.dtype, tensor))
+            placement.blame(Reason("tensor-type", _SIZED, tensor.dtype, tensor))
 
 
 _EMPTY = "an operator's intermediate tensors must be empty"
@@ -187,11 +168,7 @@ TABLE: ConstraintTable = (
     ),
     (
         "CUSTOM",
-        check(
-            "flex-operator",
-            "the model must have no Flex operators, which need TensorFlow",
-            lambda node: node.op.custom_code if _is_flex(node) else None,
-        ),
+        NO_FLEX,
         check(
             "custom-operator",
             "the application must register a kernel of its own for this custom operator",

@@ -2,50 +2,57 @@
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import FIXED_OUTPUTS, SEQUENCE_LSTM
-from qlint.ir.quantization import scale_and_zero_point
+from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
     EachOperator,
     EachTensor,
+    Faults,
     Outcome,
     When,
     check,
     one_of,
     typed,
 )
+from qlint.targets.framework.context import Context
 from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.kernels import is_hybrid
-from qlint.targets.tflm.reading import for_input, parameters_of
+from qlint.targets.tflm.reading import for_input
 
 _WRONG = Outcome.WRONG
-_TANH_OUTPUT = FIXED_OUTPUTS["TANH", "int8"]
-_SCALE_TOLERANCE = 1 / 256  # moves no int8 value by more than half a step
 
 
-def _differ(found: tuple[float, int], assumed: tuple[float, int]) -> bool:
-    return found[1] != assumed[1] or abs(found[0] - assumed[0]) > _SCALE_TOLERANCE * abs(assumed[0])
+def _padding(node: Node) -> str | None:
+    amounts = indices(node.operand(2))
+    return f"padding {wording.shape(amounts)}" if any(amounts) else None
 
 
-def _rescaling(node: Node) -> str | None:
-    before, after = parameters_of(node.input), parameters_of(node.output)
-    return (
-        f"{scale_and_zero_point(*before)} to {scale_and_zero_point(*after)}"
-        if _differ(after, before)
-        else None
-    )
+def _changing_in_loops(context: Context) -> set[Tensor]:
+    """The tensors whose values can differ from one pass of a loop to the next."""
+    graph, subgraphs = context.graph, context.graph.model.subgraphs
+    bodies = {node.op.option("body_subgraph_index") for node in graph.select("WHILE")}
+    changing = {
+        before
+        for body in subgraphs
+        if body.index in bodies
+        for before, after in zip(body.inputs, body.outputs, strict=False)
+        if before is not after
+    }
+    for node in graph.nodes if changing else ():
+        if node.opcode != "SHAPE" and not changing.isdisjoint(node.op.inputs):
+            changing.update(node.op.outputs)
+    return changing
 
 
-def _tanh_output(tensor: Tensor) -> str | None:
-    found = parameters_of(tensor)
-    return scale_and_zero_point(*found) if _differ(found, _TANH_OUTPUT) else None
-
-
-def _nonzero_padding(node: Node) -> str | None:
-    zero_point = parameters_of(node.output)[1]
-    return f"zero point {zero_point}" if zero_point and any(indices(node.operand(2))) else None
+def _changing_extents(node: Node, context: Context) -> Faults:
+    if -1 in node.output.signature:
+        changing = context.shared(_changing_in_loops)
+        begin, size = node.op.inputs[1:]
+        to_the_end = zip(indices(size), node.output.signature, strict=False)
+        if size in changing or (begin in changing and (-1, -1) in to_the_end):
+            yield node.output, f"stored shape {wording.shape(node.output.shape)}"
 
 
 def _varying(tensor: Tensor) -> str | None:
@@ -79,30 +86,19 @@ _BLOCKWISE = EachTensor(
     lambda tensor: "blockwise scales" if tensor.quantization.blocks else None,
     _WRONG,
 )
-_RELU6 = check(
-    "relu6-rescales", "RELU6 must keep its input's scale and zero point", _rescaling, _WRONG
-)
-_TANH = EachTensor(
-    "tanh-output",
-    f"TANH's output must have {scale_and_zero_point(*_TANH_OUTPUT)}",
-    operands.outputs,
-    _tanh_output,
-    _WRONG,
-)
 _BATCH_PADDING = check(
     "batch-padding",
-    "a SPACE_TO_BATCH_ND that pads must have zero point 0, since the kernel pads with 0",
-    _nonzero_padding,
+    "a SPACE_TO_BATCH_ND must not pad, since the kernel pads with whatever its memory held",
+    _padding,
+    _WRONG,
+)
+_LOOPING_SLICE = EachOperator(
+    "looping-slice",
+    "a SLICE in a loop must keep its extents, or the kernel overruns its output, and may hang",
+    _changing_extents,
     _WRONG,
 )
 _HYBRID_LSTM = typed("hybrid-lstm", "a float LSTM's weights", operands.weights, ["float32"], _WRONG)
-_WIDE_BIAS = typed(
-    "transpose-conv-bias",
-    "an int16 TRANSPOSE_CONV's bias",
-    operands.bias,
-    ["int64", "int16"],
-    _WRONG,
-)
 _INT16_GREATER = typed(
     "int16-comparison",
     "GREATER's input",
@@ -123,10 +119,8 @@ TABLE: ConstraintTable = (
     ),
     ("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", _SPARSE),
     ("FULLY_CONNECTED", for_input("int8 or int16", _BLOCKWISE)),
-    ("RELU6", for_input("int8 or int16", _RELU6)),
-    ("TANH", for_input("int8", _TANH)),
-    ("SPACE_TO_BATCH_ND", for_input("int8", _BATCH_PADDING)),
-    ("TRANSPOSE_CONV", for_input("int16", _WIDE_BIAS)),
+    ("SPACE_TO_BATCH_ND", _BATCH_PADDING),
+    ("SLICE", _LOOPING_SLICE),
     ("GREATER", for_input("int16", _INT16_GREATER)),
     ("ADD", for_input("int32", _activation("int32-activation", "an int32 ADD", "NONE"))),
     (

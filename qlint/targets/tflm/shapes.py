@@ -22,6 +22,7 @@ from qlint.ir.ops import (
     SVDF_BIAS,
     SVDF_STATE,
 )
+from qlint.kernels.fact import subject
 from qlint.support import wording
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
@@ -40,7 +41,6 @@ from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import Shape, broadcast
 from qlint.targets.framework.operands import Tensors, at, indices, known_indices
 from qlint.targets.framework.table import ConstraintTable
-from qlint.targets.tflm import reading
 from qlint.targets.tflm.reading import CONVOLUTIONS, for_input, stored_bits
 
 _OLD_SCALAR = (0,)  # how early converters wrote the shape of a scalar
@@ -256,7 +256,7 @@ def _axes(
     read: Callable[[Node], Sequence[int] | None], negative: bool = True, code: str = "axis-range"
 ) -> EachOperator:
     def fault(node: Node) -> str | None:
-        rank, axes = len(reading.subject(node).shape), read(node) or ()
+        rank, axes = len(subject(node).shape), read(node) or ()
         inside = all(-rank * negative <= axis < rank for axis in axes)
         return None if inside else f"{wording.shape(axes)} for rank {rank}"
 
