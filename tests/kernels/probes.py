@@ -1,12 +1,14 @@
 """One-operator models for every kernel in LiteRT's table, with each type that the table judges."""
 
+import copy
 from itertools import product
 
 import numpy as np
 
 from fixtures.net import Net
 from qlint.ir.ops import LAYERS
-from tests.support import specimens
+from tests.kernels.observe import real
+from tests.support import faults, specimens
 from tests.support.specimens import SHAPE, retype, single
 
 TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")
@@ -60,6 +62,7 @@ def plain(opcode, dtype="int8", shape=SHAPE):
         retype(model.main["out1"], "int32")
     if opcode in ("ADD", "SUB"):
         model.main.operators[0].options["pot_scale_int16"] = False
+        model.main["in1"].scale = model.main["in1"].scale and model.main["in1"].scale * 0.9
     model.main.operators[0].version = 2 if opcode == "BROADCAST_TO" else 1
     return model
 
@@ -72,6 +75,18 @@ def _matrix(net, name, shape, dtype, per_channel=False):
     if legacy:
         weights.dtype, weights.data = dtype, weights.data % 256
     return weights
+
+
+def in_float(model):
+    """The float model with the same real constants."""
+    twin = copy.deepcopy(model)
+    for tensor in twin.main.tensors:
+        if tensor.scale is not None or tensor.dtype == "float32":
+            if tensor.data is not None:
+                legacy = tensor.dtype == "uint8" and not np.any(tensor.zero_point)
+                tensor.data = real(tensor, tensor.data.astype("int8") if legacy else tensor.data)
+            retype(tensor, "float32")
+    return twin
 
 
 def weighted(opcode, dtype, weights, per_channel=False):
@@ -130,3 +145,39 @@ def converting(opcode, source, result):
         if dtype == "int32":
             tensor.scale = 0.5
     return model
+
+
+def _special():
+    for opcode, declared in product(("CONV_2D", "TRANSPOSE_CONV"), (False, True)):
+        model = weighted(opcode, "int16", "int8", True)
+        model["layer/bias"].dtype = "int32"
+        if declared:
+            model.operator("layer").options["quantized_bias_type"] = "int32"
+        yield f"{opcode} with an int32 bias, declared {declared}", model
+    for dtype, per_channel in product(("int8", "int4"), (False, True)):
+        model = Net((2, 4), "float32")
+        table = _matrix(model, "weights", (2, 4), dtype, per_channel)
+        model.then("DEQUANTIZE", [table], model.like("layer", model.last))
+        yield f"DEQUANTIZE of {dtype} weights, per-channel {per_channel}", model
+    for dtype in ("uint32", "uint16", "int4", "bfloat16", "int2", "uint4", "float8_e4m3fn"):
+        model = plain("RELU")
+        model.main.tensor("unused", (2,), dtype)
+        yield f"an unused {dtype} tensor", model
+    model = plain("BATCH_MATMUL")
+    retype(model.main["out0"], "float32")
+    yield "BATCH_MATMUL from int8 to float32", model
+    yield "blockwise weights", faults.blockwise()
+    yield "large int4 weights", Net((2, 64), "float32").dense("layer", 8, weight_dtype="int4")
+
+
+def probes():
+    """Named models, for comparing releases. Some have no kernel, even in the newest."""
+    for opcode, dtype in product(PLAIN, TYPES):
+        if opcode not in ("QUANTIZE", "DEQUANTIZE"):
+            yield f"{opcode} {dtype}", plain(opcode, dtype)
+    for (opcode, dtype, weights), per_channel in product(WEIGHTED, (False, True)):
+        name = f"{opcode} {dtype}/{weights}, per-channel {per_channel}"
+        yield name, weighted(opcode, dtype, weights, per_channel)
+    for source, result in product(TYPES[:5], TYPES[1:5]):
+        yield f"QUANTIZE {source} to {result}", converting("QUANTIZE", source, result)
+    yield from _special()
