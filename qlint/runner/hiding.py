@@ -98,7 +98,7 @@ class _Index:
 
     def naming(self, name: str | None) -> list[Ignore]:
         """Those that match a layer or tensor, by its whole name or as the text report shows it."""
-        forms = {name, wording.layer_name(name), wording.short_name(name)} if name else ()
+        forms = wording.name_forms(name) if name else ()
         return [
             ignore
             for form in forms

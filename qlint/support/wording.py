@@ -6,6 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from qlint.support.torch_names import module_path
+
 
 def number(value: float) -> str:
     """The shortest text that gives back the same float32, ready to paste into a model."""
@@ -82,5 +84,16 @@ def layer_name(name: str) -> str:
 
 
 def short_name(name: str, width: int = 32) -> str:
-    useful = printable(layer_name(name))
-    return useful if len(useful) <= width else f"...{useful[3 - width :]}"
+    return tail(module_path(name) or layer_name(name), width)
+
+
+def tail(text: str, width: int = 32) -> str:
+    shown = printable(text)
+    return shown if len(shown) <= width else f"...{shown[3 - width :]}"
+
+
+def name_forms(name: str) -> set[str]:
+    """What an ignore may call a layer or tensor."""
+    own = layer_name(name)
+    path = module_path(name) or own
+    return {name, own, tail(own), path, tail(path)}
