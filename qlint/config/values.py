@@ -181,6 +181,8 @@ def samples(value: Any) -> str | Mapping[str, object]:
         return {"samples": value}
     if isinstance(value, Mapping) and all(hasattr(item, "__array__") for item in value.values()):
         return {str(name): array for name, array in value.items()}
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError("expected a path, a NumPy array, or a dict of arrays by input name")
     given = path(value)
     return SYNTHETIC if given.strip().lower() == SYNTHETIC else given
 

@@ -1,6 +1,7 @@
 """Runs a model on LiteRT, with real numbers going in and coming out."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,7 +52,9 @@ class Runner:
         return self._signatures[subgraph]
 
     def _refusal(self, error: Exception) -> ModelError:
-        return ModelError(f"LiteRT cannot run {self._name}: {' '.join(str(error).split())[:300]}")
+        # LiteRT runs its messages together, and repeats them for each tensor.
+        first = re.split(r"(?<=[.)])(?=[A-Z]|quantized_)", " ".join(str(error).split()))[:2]
+        return ModelError(f"LiteRT cannot run {self._name}: {' '.join(first)[:300]}")
 
 
 def _parameters(port: Any) -> tuple[float, int] | None:

@@ -13,7 +13,7 @@ from qlint.support import wording
 
 if TYPE_CHECKING:
     from qlint.analysis.policy import Sampling
-    from qlint.report.accuracy import Accuracy, Loss
+    from qlint.report.accuracy import Accuracy, Culprit, Loss
 
 _VERDICTS = {
     "ruined": "quantization has ruined the model",
@@ -28,10 +28,15 @@ _REMEDIES = {
     "weights": "weights: too little is left of the weights or the bias. Use 8 bits and a scale per "
     "channel, or train with quantization.",
 }
+_ROUNDING_IN_16_BITS = (
+    "rounding: even 16 bits do not give the right result. Mend any other finding on the layer "
+    "first, and check that the calibration data was scaled as in training."
+)
 _BEFORE_RECIPE = {
     "ai-edge": "For that, quantize the float model with AI Edge Quantizer, adding to its recipe:",
     "tensorflow": "For that, replace converter.convert() with this, which gives float I/O:",
 }
+_MEASURE_IT = "add --reference FLOAT_MODEL to measure it."
 _SPREAD = "no single layer stands out. Use more bits throughout, or train with quantization."
 
 
@@ -57,7 +62,7 @@ def lost_accuracy(visit: Visit) -> Iterator[Problem]:
     lead = _VERDICTS[worst.verdict] + _minimum(sampling)
     if accuracy.synthetic:
         lead = f"on synthetic samples, {lead}"
-    help = _help(accuracy, accuracy.measured, [])
+    help = _help(visit, accuracy, accuracy.measured, [])
     yield from _problems(visit, accuracy.measured, Cause("", f"{lead}: {worst.words}", level, help))
 
 
@@ -80,7 +85,7 @@ def estimated_weight_damage(visit: Visit) -> Iterator[Problem]:
     loss = visit.accuracy and visit.accuracy.estimated
     if visit.accuracy and loss and loss.worst.verdict != "healthy":
         message = f"rounding the weights may have ruined the model: an estimated {loss.worst.words}"
-        help = _help(visit.accuracy, loss, ["add --reference FLOAT_MODEL to measure it."])
+        help = _help(visit, visit.accuracy, loss, [_MEASURE_IT])
         yield from _problems(visit, loss, Cause("", message, help=help))
 
 
@@ -90,9 +95,15 @@ def _minimum(sampling: Sampling) -> str:
     return f" ({wording.listing(given)})" if given else ""
 
 
-def _help(accuracy: Accuracy, loss: Loss, lines: list[str]) -> str:
-    causes = dict.fromkeys(culprit.cause for culprit in loss.culprits)
-    lines += [_REMEDIES[cause] for cause in causes] or [_SPREAD]
+def _remedy(visit: Visit, culprit: Culprit) -> str:
+    outputs = visit.model.subgraphs[culprit.subgraph].operators[culprit.operator].outputs
+    if culprit.cause == "rounding" and any(output.dtype == "int16" for output in outputs):
+        return _ROUNDING_IN_16_BITS
+    return _REMEDIES[culprit.cause]
+
+
+def _help(visit: Visit, accuracy: Accuracy, loss: Loss, lines: list[str]) -> str:
+    lines += dict.fromkeys(_remedy(visit, culprit) for culprit in loss.culprits) or [_SPREAD]
     if loss.spared:
         count = len(loss.culprits)
         layers = "this layer" if count == 1 else f"these {count} layers"
