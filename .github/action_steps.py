@@ -37,6 +37,9 @@ def lint() -> None:
     except ValueError as error:
         print(f"::error title=qlint::the args input cannot be split: {error}")
         sys.exit(_NOT_CHECKED)
+    if any(word.startswith("--fix") for word in arguments):
+        print("::error title=qlint::--fix is not for a gate, which must judge the committed model")
+        sys.exit(_NOT_CHECKED)
     # The log shows names from the repository, which the runner must not take for commands.
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from qlint.config.settings import Config
-from qlint.config.values import report_format
+from qlint.config.values import path, report_format
 from qlint.emit import Style
 from qlint.emit import render as render_styled
 from qlint.report.findings import Report
@@ -46,13 +46,20 @@ class Options(TypedDict, total=False):
 
 
 def lint(
-    models: Model | Iterable[Model], *, config: Path | bool = True, **options: Unpack[Options]
+    models: Model | Iterable[Model],
+    *,
+    config: Path | bool = True,
+    fix: bool = False,
+    fix_output: Path | None = None,
+    **options: Unpack[Options],
 ) -> Report:
     """Check a file, a folder, a model's bytes, or several of these, as the command does.
 
     The keywords are the command's options. `config` is a settings file, True for the nearest
     one, or False for none. A mistake in them raises `UsageError`. A file that cannot be read
     does not raise: its `ModelReport` has an `error`, and the report is not `ok`.
+
+    With `fix`, a repaired model's bytes are its report's `fixed.data`. Only `fix_output` writes.
     """
     if mistyped := options.keys() - Options.__optional_keys__:
         raise unknown("keyword", min(mistyped), Options.__annotations__)
@@ -64,7 +71,12 @@ def lint(
         options["against"], old_bytes = OLD_BYTES_PATH, _view(against)
     with needing_working_folder():
         sources = list(map(_source, several))
-        return Run(sources, Config(config, options), old_bytes=old_bytes).report()
+        run = Run(
+            sources, Config(config, options, fix=fix or fix_output is not None), old_bytes=old_bytes
+        )
+        if fix_output is not None:
+            run.write_repairs(path(fix_output), keeps_data=True)
+        return run.report()
 
 
 def render(report: Report, format: str = "text", *, verbose: bool = False) -> str:

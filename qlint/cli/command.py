@@ -24,6 +24,8 @@ _OWN_OPTIONS = {
     "no-config": Key("run", values.flag, "", "Read no settings file."),
     "no-ignores": Key("run", values.flag, "", "Show what the settings' ignores would hide."),
     "write-baseline": Key("run", values.path, "FILE", "Record the findings as known."),
+    "fix": Key("run", values.flag, "", "Write the repaired model as NAME.fixed.tflite."),
+    "fix-output": Key("run", values.path, "PATH", "The same, to this file or folder."),
     "explain": Key("run", values.text, "RULE", "Describe a rule or a target."),
     "list-rules": Key("run", values.flag, "", "List every rule and target."),
     "version": Key("run", values.flag, "", "Print the version."),
@@ -54,14 +56,19 @@ def _check(paths: list[str], given: dict[str, Any]) -> int:
         raise UsageError("--config and --no-config cannot go together")
     if write_baseline in ("", "-"):
         raise UsageError("--write-baseline needs a file's name")
+    fix = bool(given["fix"]) or given["fix-output"] is not None
+    if fix and write_baseline:
+        raise UsageError("--fix and --write-baseline cannot go together")
     options = {key: given.get(key) for key in KEYS}
-    config = Config(not given["no-config"] if file is None else file, options, "--")
+    config = Config(not given["no-config"] if file is None else file, options, "--", fix)
     if write_baseline:  # before it is read, which would only say that a model is not text
         from qlint.cli.destinations import check_destinations
 
         check_destinations([], write_baseline, [])
     run = Run(paths, config, write_baseline, ignores=not given["no-ignores"])
-    outputs = Outputs(config, run.jobs, write_baseline)
+    outputs = Outputs(config, run.read_files(), write_baseline)
+    if fix:
+        run.write_repairs(given["fix-output"], keeps_data=False)
     report = run.report(execute if config.get("quiet") else _execute_with_progress)
     outputs.write(report)
     return report.exit_code

@@ -8,7 +8,6 @@ from typing import TextIO
 from qlint.config.settings import Config
 from qlint.emit import Style, render
 from qlint.report.findings import Report
-from qlint.runner.file import Job
 from qlint.support.errors import UsageError
 from qlint.support.textfiles import write_text
 from qlint.support.wording import inert, printable
@@ -56,7 +55,7 @@ def _wants_color() -> bool:
 class Outputs:
     """Building one checks the destinations, so that a mistake shows before any work is done."""
 
-    def __init__(self, config: Config, jobs: Sequence[Job], write_baseline: str | None) -> None:
+    def __init__(self, config: Config, read: Sequence[str], write_baseline: str | None) -> None:
         main = config.get("format", "text"), config.get("output", "-")
         self._reports: list[tuple[str, str]] = [main, *config.get("report", ())]
         self._style = Style(config.get("verbose", False), config.get("quiet", False))
@@ -66,8 +65,6 @@ class Outputs:
         if written or write_baseline:
             from qlint.cli.destinations import check_destinations
 
-            read = [file.path for file in config.in_use]
-            read += (path for job in jobs for path in _read_for(job))
             check_destinations(written, write_baseline, read)
 
     def write(self, report: Report) -> None:
@@ -95,16 +92,11 @@ class Outputs:
             raise UsageError("; ".join(failures))
 
 
-def _read_for(job: Job) -> list[str]:
-    policy = job.settings.policy
-    sampled = (policy.sampling.samples, policy.sampling.reference) if policy.sampling else ()
-    named = job.path, policy.against, policy.one_config and policy.one_config.path, *sampled
-    return [path for path in named if isinstance(path, str)]
-
-
 def _spare_weights(file: str, report: Report) -> None:
-    """Only a model says which files hold its weights, so this cannot be checked beforehand."""
-    if weights := [path for model in report.models for path in model.weight_files]:
+    """Only the run shows which files hold weights or repaired models, so this check comes late."""
+    weights = [path for model in report.models for path in model.weight_files]
+    weights += (model.fixed.path for model in report.models if model.fixed and model.fixed.path)
+    if weights:
         from qlint.cli.destinations import check_destinations
 
         check_destinations([file], None, weights)

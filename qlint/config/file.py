@@ -115,6 +115,8 @@ def _parse(path: str, section: object) -> SettingsFile:
     with blaming(path):
         if "qlint" in values.table(section):
             raise UsageError("remove the [qlint] line; its keys go at the top of the file")
+        if {"fix", "fix-output", "fix_output"}.intersection(map(str.lower, values.table(section))):
+            raise UsageError("--fix is no setting: a gate must judge the model that is committed")
         parsers = {**keys.ALL, "overrides": _overrides, "ignores": _ignores}
         general = keys.anchored(keys.parse(values.table(section), parsers), folder)
         overrides = [keys.anchored(layer, folder) for layer in general.pop("overrides", ())]

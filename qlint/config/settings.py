@@ -31,17 +31,26 @@ class Settings(NamedTuple):
     summary: bool  # something is made of the per-layer summary
     unchecked: tuple[str, ...]  # options that were given, but whose rules are all off
     file: str | None  # that they come from
+    proof: Sampling | None  # with `--fix`, what the repaired model is run on
+
+    @property
+    def has_reference(self) -> bool:
+        sampling = self.proof or self.policy.sampling
+        return sampling is not None and sampling.reference is not None
 
 
 class Config:
     """The settings of a whole run."""
 
-    def __init__(self, file: object, options: Mapping[str, Any], prefix: str = "") -> None:
+    def __init__(
+        self, file: object, options: Mapping[str, Any], prefix: str = "", fix: bool = False
+    ) -> None:
         """`file` is the settings file of all models, True for the nearest, or False for none.
 
         An option that is None was not given. `prefix` is how messages spell an option.
         """
         given = {key: value for key, value in options.items() if value is not None}
+        self.fixes = fix
         self._options = keys.parse(given, keys.ALL, prefix)
         self._excluded = FilePatterns([self._options.get("exclude", ())], os.curdir)
         self._search = SettingsSearch() if file is True else None
@@ -84,7 +93,7 @@ class Config:
             layers = [file.general, *(file.overrides[n] for n in sorted(chosen)), self._options]
             blame = f"{file.path}: overrides for {path}" if chosen else file.path
             with keys.blaming(blame) if chosen or file is not self._working else nullcontext():
-                self._merged[file, chosen] = _merge(layers, file, self._writes_html())
+                self._merged[file, chosen] = _merge(layers, file, self._writes_html(), self.fixes)
         return self._merged[file, chosen]
 
     def gaps(self) -> Iterator[str]:
@@ -103,7 +112,7 @@ class Config:
         return "html" in (self.get("format"), *(name for name, _ in self.get("report", ())))
 
 
-def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
+def _merge(layers: list[Values], file: SettingsFile, html: bool, fix: bool) -> Settings:
     merged: Values = {}
     enabled = frozenset(rule.code for rule in all_rules())
     ignored: frozenset[str] = frozenset()
@@ -118,6 +127,7 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
         # A general value starts afresh; values for single operator types add to what is there.
         given = layer.get("granularity", {})
         modes = dict(given) if GENERAL in given else modes | given
+    sampling = _sampling(merged, fix)
     policy = Policy(
         modes.pop(GENERAL, "any"),
         modes,
@@ -127,7 +137,7 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
         merged.get("target", ()),
         _one_config(merged),
         merged.get("against"),
-        _sampling(merged),
+        sampling if "samples" in merged else None,
     )
     if policy.strict and policy.granularity not in ("layer", "channel"):
         raise UsageError("--strict needs --granularity layer or --granularity channel")
@@ -143,6 +153,7 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool) -> Settings:
         table or html or policy.against is not None,
         unchecked,
         file.path or None,
+        sampling if fix else None,
     )
 
 
@@ -175,27 +186,30 @@ def _one_config(merged: Values) -> OneConfig | None:
     return read_one_config(merged["one-config"])
 
 
-def _sampling(merged: Values) -> Sampling | None:
+def _sampling(merged: Values, fix: bool) -> Sampling | None:
+    """A repair is proved on made-up samples, if there are no others."""
     if "samples" not in merged:
-        for key in ("reference", "min-snr", "min-agreement", "pixels"):
+        for key in ("min-snr", "min-agreement", "pixels", *["reference"] * (not fix)):
             if key in merged:
                 raise UsageError(
                     f"--{key} needs --samples; if you have none, --samples {SYNTHETIC}"
                 )
-        return None
-    if not (find_spec("ai_edge_litert") and find_spec("PIL")):
+        if not fix:
+            return None
+    if not all(map(find_spec, ("ai_edge_litert", "PIL", *["circle_schema"] * fix))):
         raise UsageError(
-            "--samples runs the model, which takes the extra tflite-qlint[run]; "
-            "in qlint's folder, run: pip install '.[run]'"
+            f"{'--fix' if fix else '--samples'} runs the model, which takes the extra "
+            "tflite-qlint[run]; in qlint's folder, run: pip install '.[run]'"
         )
-    samples, reference = merged["samples"], merged.get("reference")
+    samples, reference = merged.get("samples", SYNTHETIC), merged.get("reference")
     for key, path in (("samples", samples), ("reference", reference)):
-        if (
-            isinstance(path, str)
-            and (key, path) != ("samples", SYNTHETIC)
-            and not os.path.exists(path)
-        ):
+        if not isinstance(path, str) or (key, path) == ("samples", SYNTHETIC):
+            continue
+        if not os.path.exists(path):
             raise UsageError(f"--{key}: there is no such file or folder: {path}")
+        # Another process reads it, and more than once.
+        if path == "/dev/stdin" or not (os.path.isfile(path) or os.path.isdir(path)):
+            raise UsageError(f"--{key} cannot be read from a pipe; save it to a file: {path}")
     return Sampling(
         samples,
         reference,

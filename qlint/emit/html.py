@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from qlint.emit import Style, plots
 from qlint.emit.review import change_table, comparison_summary, layer_table
-from qlint.emit.tables import site_table, summary_table
+from qlint.emit.tables import edit_table, site_table, summary_table
 from qlint.report.findings import LEVELS, Finding, ModelReport, Report
 from qlint.support.version import VERSION
 from qlint.support.wording import printable
@@ -75,6 +75,7 @@ def _model(model: ModelReport, anchor: str, style: Style) -> dict[str, Any]:
         "findings": list(_findings(model.findings, places, style)),
         "against": comparison and comparison_summary(model, comparison),
         "changes": comparison and change_table(comparison, style.verbose),
+        "edits": model.fixed and edit_table(model.fixed),
         "count": len(layers),
         "plots": plots.plots(layers, flagged),
         "levels": levels,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qlint.layers import Layer
     from qlint.report.accuracy import Accuracy, Loss
     from qlint.report.findings import Comparison
+    from qlint.report.fixed import Fixed
 
 SCHEMA = 1
 
@@ -49,6 +50,7 @@ def _model(model: ModelReport) -> dict[str, Any]:
         "findings": [_finding(finding) for finding in model.findings],
         "targets": {name: _target(target) for name, target in model.targets.items()},
         **({"accuracy": _accuracy(model.accuracy)} if model.accuracy else {}),
+        **({"fixed": _fixed(model.fixed)} if model.fixed else {}),
         **({"comparison": _comparison(model.comparison)} if model.comparison else {}),
         **(_summary(model) if model.shows_layers else {}),
     }
@@ -62,6 +64,18 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
         "assumed": accuracy.assumed,
         **_loss(accuracy.measured),
         "estimated": accuracy.estimated and _loss(accuracy.estimated),
+    }
+
+
+def _fixed(fixed: Fixed) -> dict[str, Any]:
+    proof = fixed.proof
+    return {
+        "path": fixed.path,
+        "rules": fixed.rules,
+        "edits": [edit._asdict() for edit in fixed.edits],
+        "proof": proof
+        and proof._asdict()
+        | {"before": proof.before and proof.before._asdict(), "after": proof.after._asdict()},
     }
 
 
@@ -114,6 +128,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "level": finding.level,
         "message": finding.message,
         "help": finding.help,
+        "fixable": finding.fixable,
         "cause": finding.cause,
         "target": finding.target,
         "sites": [_site(site) for site in finding.sites],

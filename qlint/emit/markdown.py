@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qlint.emit import Style
 from qlint.emit.review import change_table, comparison_summary, layer_table
-from qlint.emit.tables import Table, site_table, summary_table
+from qlint.emit.tables import Table, edit_table, site_table, summary_table
 from qlint.report.findings import LEVELS, Finding, ModelReport, Report
 from qlint.support.wording import printable
 
@@ -74,6 +74,11 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
     worst = max((finding.level for finding in findings), key=LEVELS.index, default="note")
     heading = _Block(_RANKS[worst], "\n".join(lines).rstrip())
     yield heading
+    if fixed := model.fixed:
+        words = "<br>".join(map(_text, (fixed.headline, *fixed.lines())))
+        yield _table(_MODELS, edit_table(fixed), f"**Repaired:** {words}\n\n")._replace(
+            needs=heading
+        )
     for finding in findings:
         yield from _finding(finding, heading, style)
     if not style.quiet:

@@ -1,10 +1,13 @@
 """Rows and columns that several formats show. Cells are printable, but not escaped."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.report.findings import Finding, Report, Site
 from qlint.support.wording import printable, short_name
+
+if TYPE_CHECKING:
+    from qlint.report.fixed import Fixed
 
 
 class Table(NamedTuple):
@@ -60,3 +63,8 @@ def summary_table(report: Report, verbose: bool) -> Table:
     ]
     headings = ("model", "scheme", "I/O", "granularity", "result", *["settings"] * verbose)
     return Table(headings, [[cell or "" for cell in row] for row in rows])
+
+
+def edit_table(fixed: "Fixed") -> Table:
+    rows = [[it.rule, it.opcode or "", short_name(it.layer), it.edit] for it in fixed.edits]
+    return Table(("rule", "type", "layer", "edit"), rows).without_empty_columns()

@@ -6,7 +6,7 @@ from textwrap import TextWrapper
 
 from qlint.emit import Style
 from qlint.emit.columns import lay_out, widest
-from qlint.emit.tables import Table, site_table, summary_table
+from qlint.emit.tables import Table, edit_table, site_table, summary_table
 from qlint.report.findings import Finding, ModelReport, Report
 from qlint.support.wording import inert, printable
 
@@ -21,7 +21,11 @@ def render(report: Report, style: Style) -> str:
     blocks: list[str] = []
     for model in report.models:
         if style.quiet:
-            blocks += _model(model, model.failures, style) if model.failures or model.error else ()
+            blocks += (
+                _model(model, model.failures, style)
+                if model.failures or model.error or model.fixed
+                else ()
+            )
         elif not (several and model.plain):
             blocks += _model(model, model.findings, style)
     if several and not style.quiet:
@@ -59,6 +63,10 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
         first, *rest = map(printable, model.accuracy.lines())
         lines += [f"  {paint('accuracy', 'strong', style)} {first}", *(f"    {it}" for it in rest)]
     yield "\n".join(lines)
+    if model.fixed:
+        lines = [f"{paint('repaired', 'strong', style)}: {printable(model.fixed.headline)}"]
+        lines += _aligned(edit_table(model.fixed), style, "  ") if not style.quiet else ()
+        yield "\n".join([*lines, *(f"  {printable(line)}" for line in model.fixed.lines())])
     for finding in findings:
         yield "\n".join(_finding(finding, style))
     if not style.quiet:

@@ -16,6 +16,12 @@ _LOG_THOUSANDTH = 2**_THOUSANDTH - 1  # where kernels apply it to the scale's lo
 _WIDENED = (1 / 65536, -32768)  # SOFTMAX from int8 to int16
 
 
+def fixed_parameters(node: Node) -> tuple[float, int]:
+    """For an operator that breaks a row of `FIXED`."""
+    widens = node.input.dtype != node.output.dtype
+    return _WIDENED if widens else FIXED_OUTPUTS[node.opcode, node.input.dtype]
+
+
 def _fixed(
     code: str,
     opcode: str,

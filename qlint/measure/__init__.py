@@ -1,4 +1,4 @@
 """Runs a model on samples, and finds the layers that cost it its accuracy.
 
-The rest of qlint imports only `process` and `protocol`. The others run in the child, on LiteRT.
+`process` starts the child in which `measurement` and `running` use LiteRT's interpreter.
 """

@@ -21,7 +21,7 @@ _NEGLIGIBLE = 0.03  # of the whole noise, or of the signal if that is less
 
 
 def worst_layers(
-    layers: Sequence[Node], state: State, trial: Trial, whole_noise: float
+    layers: Sequence[Node], state: State, trial: Trial, whole_noise: float, most_trials: int
 ) -> list[tuple[Node, float]]:
     """Halve the noisiest stretch until it is one layer, and go on with the next noisiest."""
     floor, trials = _NEGLIGIBLE * min(whole_noise, 1), 0
@@ -33,7 +33,9 @@ def worst_layers(
             break
         if stop - start == 1:
             found.append((layers[start], -quietness))
-        elif trials < MOST_TRIALS:
+        elif trials < most_trials or not found:
+            if trials >= most_trials:
+                stretches.clear()  # so that it goes straight down to one layer
             middle = (start + stop) // 2
             first = trial(dict.fromkeys(layers[start:middle], state))
             # If one half is harmless, the other has it all; but a culprit's figure is measured.

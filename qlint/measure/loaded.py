@@ -1,6 +1,6 @@
 """A model that is to be run: both views of it, and the ways in."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from qlint.ir.graph import Graph
@@ -28,14 +28,23 @@ class Entry(NamedTuple):
 class Loaded:
     def __init__(self, data: bytes, path: str | None) -> None:
         """External weights are looked for beside `path`."""
-        beside = path or STDIN  # which has no folder
-        model = read_model(memoryview(data), partial(load_beside, beside))
+        self._data, self._beside = data, path or STDIN  # which has no folder
+        model = read_model(memoryview(data), partial(load_beside, self._beside))
         self.graph = Graph(model)
         self.entries = _entries(model)
-        self.document = unpack(data)
+
+    @cached_property
+    def document(self) -> Document:
+        document, subgraphs = unpack(self._data), self.graph.model.subgraphs
         inline_external(
-            self.document, lambda graph, n: _external(beside, model.subgraphs[graph].tensors[n])
+            document, lambda graph, n: _external(self._beside, subgraphs[graph].tensors[n])
         )
+        return document
+
+    def as_stored(self) -> Document:
+        """The document, with its external weights left where they are."""
+        has_external = any(tensor.external for tensor in self.graph.model.tensors)
+        return unpack(self._data) if has_external else self.document
 
     def runnable(self, document: Document | None = None) -> bytes:
         """This model or one made from it, with signatures that go by position."""

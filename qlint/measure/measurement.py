@@ -14,7 +14,7 @@ from qlint.measure.constants import unrounded
 from qlint.measure.loaded import Entry, Loaded, Port
 from qlint.measure.metadata import origin
 from qlint.measure.protocol import Progress, Request
-from qlint.measure.reference import Reference
+from qlint.measure.reference import LEAST_LIKENESS, OTHER_WEIGHTS, Reference
 from qlint.measure.running import Arrays, Runner
 from qlint.measure.samples import open_samples
 from qlint.measure.scores import Score, decibels_of, holds_scores
@@ -29,6 +29,8 @@ Start = Callable[[], Run]  # loads a model afresh, since a streaming one remembe
 # The search runs many models, so it takes only the samples that suffer most: as many as this many
 # multiply-accumulates pay for, within these bounds.
 _SEARCH_MACS, _SEARCH_SAMPLES = 2.5e8, (2, 16)
+# A trial also costs about this many of them for each weight that it loads. All the trials get:
+_LOADING_MACS, _ALL_TRIALS_MACS = 200, 1e12
 _FAINT = "the output '{}' stays near 0 on all these samples, so they say little of it"
 
 
@@ -43,12 +45,15 @@ class Measurement:
         self._request, self._sampling, self._progress = request, request.sampling, progress
         self._model = model = Loaded(request.model, request.path)
         self._graph = model.graph
-        self._samples = open_samples(request.sampling, model)
+        self._samples = open_samples(request.sampling, model, 8 if request.figures_only else 16)
         source = request.sampling.reference
         self._reference = Reference(source, model) if source is not None else None
         self._origin = origin(model)
         macs = sum(max(node.macs, 0) for node in self._graph.nodes)
         self._kept = int(np.clip(_SEARCH_MACS // max(macs, 1), *_SEARCH_SAMPLES))
+        weights = sum(tensor.elements for tensor in self._graph.model.tensors if tensor.constant)
+        trial_macs = self._kept * macs + _LOADING_MACS * weights
+        self._most_trials = min(int(_ALL_TRIALS_MACS // max(trial_macs, 1)), blame.MOST_TRIALS)
         outputs = (port.tensor for entry in self._samples.entries for port in entry.outputs)
         self._has_scores = any(holds_scores(self._graph, tensor) for tensor in outputs)
 
@@ -57,7 +62,10 @@ class Measurement:
         reference, samples = self._reference, self._samples
         # Made-up samples leave ranges that real ones keep to, so their clipping does not count.
         clips = samples.synthetic and not reference
-        twins = Twins(self._model, reference.original if reference else None, clips)
+        request, source = self._request, self._model
+        if request.made_from and not reference:
+            source = Loaded(request.made_from, request.path)
+        twins = Twins(source, reference.original if reference else None, clips)
         guessed = Twins(self._model, partial(unrounded, self._graph), clips)
         truth = partial(self._reference_runner, reference) if reference else self._twin(twins)
         own = self._runner(self._model.runnable(), "the model")
@@ -65,7 +73,8 @@ class Measurement:
         del own
         self._refuse_mistakes(measured.loss)
         # Weights that were trained rounded have lost nothing.
-        if not (reference or self._origin.trained_rounded) and any(twins.constants.values()):
+        guesses = not (reference or self._origin.trained_rounded or request.figures_only)
+        if guesses and any(twins.constants.values()):
             estimated = self._compare(self._twin(guessed)(), truth(), samples.entries)
         accuracy = Accuracy(
             reference.name if reference else None,
@@ -78,6 +87,8 @@ class Measurement:
             (*samples.gaps, *measured.gaps),
         )
         yield accuracy
+        if request.figures_only:
+            return
         explained = self._explain(measured._replace(loss=accuracy.measured), twins, truth)
         yield (accuracy := accuracy._replace(measured=explained))
         if estimated:
@@ -130,10 +141,8 @@ class Measurement:
             heaps: list[list[tuple[float, int, Arrays]]] = [[] for _ in scores]
             total = self._samples.runs(entry)
             for number, inputs in enumerate(self._samples.feeds(entry)):
-                right, got = (
-                    truth(entry, inputs, number, total),
-                    other(entry, inputs, number, total),
-                )
+                # If neither runs, it is the model that should be named.
+                got, right = (run(entry, inputs, number, total) for run in (other, truth))
                 for score, heap, *pair in zip(scores, heaps, right, got, strict=True):
                     push = heapq.heappush if len(heap) < self._kept else heapq.heappushpop
                     push(heap, (score.add(*pair), -number, inputs))
@@ -151,8 +160,8 @@ class Measurement:
         if self._sampling.min_agreement is not None and agreements == {None}:
             raise ModelError("--min-agreement cannot be used: no output has several scores to rank")
         # Other weights can still compute the same, as after rotating or equalizing them.
-        if reference and loss.worst.snr_db < 10 and reference.likeness < 0.5:
-            raise reference.unusable("it is another model: its weights are not this one's")
+        if reference and loss.worst.snr_db < 10 and reference.likeness < LEAST_LIKENESS:
+            raise reference.unusable(OTHER_WEIGHTS)
 
     def _worst(self, compared: _Compared) -> tuple[Entry, int, list[Arrays]]:
         """The worst output's entry, its place there, and the samples that it does worst on."""
@@ -187,7 +196,7 @@ class Measurement:
         layers = [node for node in twins.layers() if node.op.subgraph not in elsewhere]
         if only_weights:
             layers = [node for node in layers if twins.constants[node]]
-        found = blame.worst_layers(layers, state, trial, trial({}, state))
+        found = blame.worst_layers(layers, state, trial, trial({}, state), self._most_trials)
         if not found:
             return loss
         has_better = self._reference is not None

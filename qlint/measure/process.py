@@ -19,8 +19,7 @@ from qlint.support.errors import ModelError
 _LOG_BYTES = 1 << 14  # of its end
 
 
-def measure(graph: Graph, request: Request, progress: Progress | None) -> Accuracy:
-    _refuse_what_cannot_run(graph)
+def measure(request: Request, progress: Progress | None) -> Accuracy:
     accuracy, failure = None, ""
     try:
         for message in _messages(request):
@@ -60,7 +59,7 @@ def _messages(request: Request) -> Iterator[Accuracy | Step]:
             child.kill()
 
 
-def _refuse_what_cannot_run(graph: Graph) -> None:
+def refuse_what_cannot_run(graph: Graph) -> None:
     custom = sorted({node.op.custom_code[:60] for node in graph.select("CUSTOM")})
     if graph.model.format == "circle":
         why = "LiteRT does not run Circle models; measure the .tflite that it was made from"

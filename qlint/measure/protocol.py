@@ -10,7 +10,9 @@ class Request(NamedTuple):
     model: bytes
     path: str | None  # beside which its external weights lie
     sampling: Sampling
-    by_layer: bool  # each layer's figure is wanted too
+    by_layer: bool = False  # each layer's figure is wanted too
+    figures_only: bool = False  # no estimate, and no blame
+    made_from: bytes | None = None  # the model whose float twin it is held to, if not its own
 
 
 class Step(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,11 @@ from qlint.support import wording
 from qlint.support.errors import ModelError
 
 BYTES_NAME = "<bytes>"
+LEAST_LIKENESS = 0.5
+OTHER_WEIGHTS = "it is another model: its weights are not this one's"
 
 _COMPARED_VALUES = 2048  # of each layer's weights
-_LEAST_LIKENESS = 0.5  # as a cosine. Rounding to two bits leaves more, and chance gives far less.
+_LEAST_COSINE = 0.5  # between two layers' weights. Rounding leaves more, and chance far less.
 
 # Converters name and order the ports of two conversions differently. These are tried in turn.
 _PORT_KEYS: tuple[Callable[[Port], Hashable], ...] = (
@@ -44,6 +47,13 @@ class Reference:
             raise self.unusable("it is a Circle model, which LiteRT does not run")
         if (scheme := detect_scheme(graph)) not in UNQUANTIZED:
             raise self.unusable(f"it is {scheme}, not float")
+
+    def of(self, model: Loaded) -> "Reference":
+        """The same float model, matched with an edited one."""
+        other = copy(self)
+        other._model = model
+        vars(other).pop("_originals", None)
+        return other
 
     def unusable(self, why: str) -> ModelError:
         return ModelError(f"the reference {self.name} is unusable: {why}")
@@ -123,7 +133,7 @@ def _nearest(values: Values, node: Node, candidates: list[tuple[Node, Values]]) 
         alike, key=lambda pair: (np.linalg.norm(pair[1] - values), pair[0].layer != node.layer)
     )
     norms = np.linalg.norm(theirs) * np.linalg.norm(values)
-    return other if theirs @ values >= _LEAST_LIKENESS * norms else None
+    return other if theirs @ values >= _LEAST_COSINE * norms else None
 
 
 def _paired(wanted: Sequence[Port], offered: Sequence[Port]) -> list[int] | None:

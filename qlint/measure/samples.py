@@ -45,12 +45,13 @@ class Samples:
             yield from zip(*(one.values() for one in group), strict=True)
 
 
-def open_samples(sampling: Sampling, model: Loaded) -> Samples:
+def open_samples(sampling: Sampling, model: Loaded, made_up: int) -> Samples:
+    """`made_up` is how many synthetic ones there are, if those are asked for."""
     entries = [entry for entry in model.entries if entry.inputs and entry.outputs]
     if not entries:
         raise ModelError("--samples cannot be used: the model has no input, or no output")
     if isinstance(sampling.samples, str) and sampling.samples == SYNTHETIC:
-        made = {e: [[synthetic(model.graph, port) for port in e.inputs]] for e in entries}
+        made = {e: [[synthetic(model.graph, port, made_up) for port in e.inputs]] for e in entries}
         return Samples(True, made)
     samples = Samples(False, {})
     try:

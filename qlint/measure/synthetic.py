@@ -15,14 +15,12 @@ from qlint.measure.loaded import Port
 from qlint.measure.twin import rounded_form
 from qlint.support.errors import ModelError
 
-COUNT = 16
-
 _SHORTEST_SMOOTHED = 8  # a shorter axis holds channels, not places
 _SMALLEST_IMAGE = 24
 _LOOKUPS = ("GATHER", "EMBEDDING_LOOKUP")
 
 
-def synthetic(graph: Graph, port: Port) -> Feed:
+def synthetic(graph: Graph, port: Port, count: int) -> Feed:
     tensor = port.tensor
     if not takes_numbers(port):
         raise ModelError(f"no samples can be made up for the {tensor.dtype} '{port.name[:60]}'")
@@ -31,7 +29,7 @@ def synthetic(graph: Graph, port: Port) -> Feed:
 
     def values() -> Iterator[NDArray[Any]]:
         dice = np.random.default_rng(tensor.index)
-        for _ in range(COUNT):
+        for _ in range(count):
             if rounded or tensor.dtype in FLOATS:
                 yield _smooth(dice, tensor.shape, *(real_range(rounded) if rounded else (-1, 1)))
             elif rows:
@@ -41,7 +39,7 @@ def synthetic(graph: Graph, port: Port) -> Feed:
             else:  # a mask, a flag or a length
                 yield np.ones(tensor.shape)
 
-    return Feed(COUNT, COUNT, values)
+    return Feed(count, count, values)
 
 
 def _smooth(dice: np.random.Generator, shape: tuple[int, ...], low: float, high: float) -> Any:

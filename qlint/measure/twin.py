@@ -15,6 +15,7 @@ from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import NO_ROW, Trait
 from qlint.ir.quantization import real_range
+from qlint.kernels.releases import versions
 from qlint.measure.constants import Values, dequantized, real_constants
 from qlint.measure.loaded import Loaded
 from qlint.rewrite.document import changed, schema
@@ -76,7 +77,7 @@ class Twins:
     ) -> bytes:
         """Its inputs and outputs are float. `outputs` replaces those of some subgraphs."""
         document, model = self.loaded.document, self.graph.model
-        parts = _Parts(document)
+        parts = _Parts(document, model.codes)
         builders = [_Subgraph(self, parts, subgraph.index) for subgraph in model.subgraphs]
         for node in self.graph.nodes:
             builders[node.op.subgraph].add(node, self.fixed.get(node) or others.get(node, usual))
@@ -114,7 +115,7 @@ def _fixed_state(graph: Graph, node: Node) -> State | None:
     if node.opcode in ("CAST", "BITCAST", "DENSIFY") or node.row is NO_ROW:
         return State.QUANTIZED  # these take the stored integers for what they are
     if Trait.CONVERTS in traits:
-        if node.input.dtype in FLOATS and node.output.dtype in FLOATS and not node.input.constant:
+        if node.input.dtype == "float16" and not node.input.constant:
             return State.QUANTIZED  # it only widens float16
         # A conversion comes and goes with the layers beside it, unless it only simulates rounding.
         readers = {reader.opcode for reader in graph.consumers.get(node.output, ())}
@@ -125,9 +126,13 @@ def _fixed_state(graph: Graph, node: Node) -> State | None:
 class _Parts:
     """What the subgraphs of one model share. It gets only the buffers that it uses."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Any, codes: Sequence[tuple[str, int]]) -> None:
         self.buffers = [schema.BufferT()]
-        self.codes = list(document.operatorCodes or ())
+        # A version only decides whether LiteRT loads the model, and a twin must load.
+        self.codes = [
+            changed(code, version=known[-1]) if (known := versions(opcode)) else code
+            for code, (opcode, _) in zip(document.operatorCodes or (), codes, strict=True)
+        ]
         self._buffers: dict[int, int] = {}
         self._codes: dict[str, int] = {}
 

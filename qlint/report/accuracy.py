@@ -76,10 +76,14 @@ class Accuracy(NamedTuple):
     def culprits(self) -> tuple[Culprit, ...]:
         return self.measured.culprits
 
+    @property
+    def sample_words(self) -> str:
+        return wording.count(self.samples, "synthetic sample" if self.synthetic else "sample")
+
     def lines(self) -> list[str]:
         """What a report says under the model's name. Untrusted text."""
-        samples = wording.count(self.samples, "synthetic sample" if self.synthetic else "sample")
-        lines = [f"on {samples}, against {self.reference or 'its float twin'}", *self.assumed]
+        against = self.reference or "its float twin"
+        lines = [f"on {self.sample_words}, against {against}", *self.assumed]
         worst_first = sorted(self.outputs, key=lambda output: output.snr_db)
         shown = (
             self.outputs if len(self.outputs) <= _OUTPUTS_SHOWN else worst_first[:_OUTPUTS_SHOWN]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from qlint.changes import Change
     from qlint.layers import Layer, Port
     from qlint.report.accuracy import Accuracy
+    from qlint.report.fixed import Fixed
     from qlint.report.hidden import Hidden
 
 Level = Literal["note", "warning", "error"]
@@ -28,6 +29,7 @@ class RuleInfo(NamedTuple):
     fix: str
     circle: bool = True  # it applies to Circle files too
     regression: bool = False  # it speaks of the change from an old model
+    repair: str = ""  # what `--fix` does about it, if anything
 
 
 class Site(NamedTuple):
@@ -67,6 +69,7 @@ class Finding(NamedTuple):
     sites: tuple[Site, ...]
     cause: str = ""  # tells one rule's findings apart, and is stable between runs
     target: str | None = None
+    fixable: bool = False  # `--fix` has a repair for some of its sites
 
     @property
     def code(self) -> str:
@@ -153,6 +156,7 @@ class ModelReport:
     findings: list[Finding] = field(default_factory=list)
     targets: dict[str, TargetReport] = field(default_factory=dict)
     accuracy: "Accuracy | None" = None
+    fixed: "Fixed | None" = None  # all else is then about the repaired model
     ignored: int = 0  # sites that the settings' `ignores` removed
     baselined: int = 0
     settings: str | None = None  # the settings file that it followed
@@ -191,7 +195,13 @@ class ModelReport:
     def plain(self) -> bool:
         """Whether its row in a table of models says all there is to say."""
         return not (
-            self.error or self.findings or self.targets or self.shows_layers or self.comparison
+            self.error
+            or self.findings
+            or self.targets
+            or self.shows_layers
+            or self.comparison
+            or self.accuracy
+            or self.fixed
         )
 
     def findings_by_layer(self) -> dict[tuple[int, int], list[Finding]]:
@@ -266,6 +276,10 @@ class Report:
         ]
         aside = f" ({', '.join(hidden)})" if hidden else ""
         sentences = [f"{_count_levels(self.findings) or 'No findings'} in {checked}{aside}."]
+        if repaired := sum(model.fixed is not None for model in self.models):
+            sentences.append(f"{wording.count(repaired, 'model')} repaired.")
+        if fixable := sum(finding.fixable for finding in self.findings):
+            sentences.append(f"--fix can repair {wording.count(fixable, 'finding')}.")
         if unchecked:
             if unchecked == len(self.models):
                 sentences.clear()

@@ -3,26 +3,39 @@
 `qlint.ir` is a lossy view for reading. These are LiteRT's generated objects, with the same indices.
 """
 
+import re
 import struct
 from collections.abc import Callable, Collection
 from copy import copy
+from importlib import import_module
 from typing import Any, TypeVar
 
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert import schema_py_generated
 
+from qlint.reader.model.schemas import CIRCLE, schema_of
 from qlint.support.errors import ModelError
 
-__all__ = ["Document", "changed", "inline_external", "pack", "schema", "unpack"]
-
+schema: Any = schema_py_generated
 Document = Any  # a `schema.ModelT`
 T = TypeVar("T")
 
-_IDENTIFIER = b"TFL3"
-_ALIGNMENT = 16  # what the schema asks of a buffer's data
+ALIGNMENT = 16  # what the schema asks of a buffer's data
+_CIRCLE = "circle_schema.v0_10.circle"
 _OFFSET = struct.Struct("<Q")
 _UNPLACED = 1  # the schema's word for an offset that is not known yet
+
+
+def generated(name: str, is_circle: bool) -> Any:
+    """A class or function of the schema. Circle's bindings have a module for each table."""
+    if not is_circle:
+        return getattr(schema, name)
+    return getattr(import_module(f"{_CIRCLE}.{re.sub('(T|Start)$', '', name)}"), name)
+
+
+def is_circle(document: Document) -> bool:
+    return type(document) is not schema.ModelT
 
 
 def changed(table: T, **fields: object) -> T:
@@ -35,7 +48,7 @@ def changed(table: T, **fields: object) -> T:
 def unpack(data: bytes) -> Document:
     """Each buffer gets its `data`, as a view. One that lay behind the flatbuffer keeps `offset`."""
     try:
-        document = schema.ModelT.InitFromPackedBuf(data)
+        document = generated("ModelT", schema_of(data) is CIRCLE).InitFromPackedBuf(data)
     except (struct.error, TypeError, ValueError, IndexError) as error:
         raise ModelError("the model is damaged: a table leads outside the file") from error
     whole = np.frombuffer(data, np.uint8)
@@ -54,30 +67,37 @@ def inline_external(document: Document, read: Callable[[int, int], bytes]) -> No
     """Bring in the weights of other files. `read` takes a subgraph's and a tensor's index."""
     for number, subgraph in enumerate(document.subgraphs):
         for index, tensor in enumerate(subgraph.tensors or ()):
-            if tensor.externalBuffer:
+            if getattr(tensor, "externalBuffer", 0):
                 tensor.externalBuffer, tensor.buffer = 0, len(document.buffers)
-                document.buffers.append(
-                    schema.BufferT(np.frombuffer(read(number, index), np.uint8))
-                )
-    document.externalBuffers = document.externalBufferGroups = None
+                data = np.frombuffer(read(number, index), np.uint8)
+                document.buffers.append(schema.BufferT(data, offset=_UNPLACED + 1))  # so, behind
+    if not is_circle(document):
+        document.externalBuffers = document.externalBufferGroups = None
 
 
-def pack(document: Document, behind: Collection[int] | None = None) -> bytes:
+def pack(
+    document: Document, behind: Collection[int] | None = None, alignment: int = ALIGNMENT
+) -> bytes:
     """`behind` has the buffers to put after the flatbuffer; by default, those that were there.
 
     A flatbuffer cannot pass 2 GiB, and data behind it is copied only once.
     """
     buffers = [
-        _Buffer(buffer.data, buffer.offset > _UNPLACED if behind is None else index in behind)
+        _Buffer(
+            buffer.data, buffer.offset > _UNPLACED if behind is None else index in behind, alignment
+        )
         for index, buffer in enumerate(document.buffers)
     ]
     builder = flatbuffers.Builder(1 << 16)
-    builder.Finish(changed(document, buffers=buffers).Pack(builder), _IDENTIFIER)
+    builder.Finish(
+        changed(document, buffers=buffers).Pack(builder),
+        b"CIR0" if is_circle(document) else b"TFL3",
+    )
     head = bytearray(builder.Output())
     parts, size = [head], len(head)
     for buffer in buffers:
         if buffer.offset_field is not None:
-            padding = bytearray(-size % _ALIGNMENT)
+            padding = bytearray(-size % alignment)
             _OFFSET.pack_into(head, len(head) - buffer.offset_field, size + len(padding))
             parts += padding, buffer.data
             size += len(padding) + len(buffer.data)
@@ -87,15 +107,16 @@ def pack(document: Document, behind: Collection[int] | None = None) -> bytes:
 class _Buffer:
     """Takes the place of `schema.BufferT`, which neither aligns its data nor places it."""
 
-    def __init__(self, data: Any, behind: bool) -> None:
+    def __init__(self, data: Any, behind: bool, alignment: int) -> None:
         self.data = data
         self.offset_field: int | None = None  # counted from the flatbuffer's end
         self._behind = behind
+        self._alignment = alignment
 
     def Pack(self, builder: Any) -> Any:
         filled = self.data is not None and len(self.data) > 0
         if filled and not self._behind:
-            builder.Prep(_ALIGNMENT, len(self.data))
+            builder.Prep(self._alignment, len(self.data))
             vector = builder.CreateNumpyVector(self.data)
         schema.BufferStart(builder)
         if filled and self._behind:

@@ -12,6 +12,7 @@ from qlint.analysis.biases import (
 )
 from qlint.analysis.measures import HARMFUL_STEPS, channel_sums, full_scale
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
+from qlint.ir.edits import RescaleBias, requantize
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import Trait
@@ -59,7 +60,13 @@ def bias_type(visit: Visit) -> Iterator[Problem]:
         yield problem_of(fault, causes.get(fault.fact.code, USUAL))
 
 
-@rule("QL331", "error", "{n} {bias has|biases have} a zero point other than 0", withholds="layers")
+@rule(
+    "QL331",
+    "error",
+    "{n} {bias has|biases have} a zero point other than 0",
+    withholds="layers",
+    repair="quantizes the bias again.",
+)
 def bias_zero_point(visit: Visit) -> Iterator[Problem]:
     """An integer bias has a zero point other than 0.
 
@@ -76,7 +83,13 @@ def bias_zero_point(visit: Visit) -> Iterator[Problem]:
             continue
         unchecked = node.opcode == "FULLY_CONNECTED" and quantization.count == 1
         if not unchecked or abs(zero_point * quantization.scale) >= node.output.quantization.scale:
-            yield Problem(node, node.bias, f"zero point {zero_point}", "zero point 0")
+            found = f"zero point {zero_point}"
+            yield Problem(node, node.bias, found, "zero point 0", fix=_rescaled(node))
+
+
+def _rescaled(node: Node) -> RescaleBias | None:
+    known = node.bias.storage and node.input.quantization.scale > 0
+    return RescaleBias(node) if known and node.weights.quantization.min_scale > 0 else None
 
 
 _SCALE_COUNT = Cause(
@@ -123,12 +136,13 @@ def _judge_bias_scale(visit: Visit, node: Node) -> Problem | None:
     ):
         refused = node.input.dtype == "int8" and node.weights.dtype == "int8"
         expected = wording.count(len(products), "scale")
-        return Problem(node, bias, "1 scale", expected, _SCALE_COUNT) if refused else None
+        problem = Problem(node, bias, "1 scale", expected, _SCALE_COUNT, fix=_rescaled(node))
+        return problem if refused else None
     else:
         return None
     found = f"scale {wording.number(stored[channel])}{in_channel(bias, channel)}: {effect}"
     expected = f"scale {wording.number(products[channel])}"
-    return Problem(node, bias, found, expected, USUAL, float(errors.max()))
+    return Problem(node, bias, found, expected, USUAL, float(errors.max()), fix=_rescaled(node))
 
 
 def _is_shared(visit: Visit, bias: Tensor) -> bool:
@@ -140,6 +154,7 @@ def _is_shared(visit: Visit, bias: Tensor) -> bool:
     "error",
     "{n} {layer has|layers have} a bias scale that is not input scale x weight scale",
     withholds="layers",
+    repair="quantizes the bias again.",
 )
 def bias_scale(visit: Visit) -> Iterator[Problem]:
     """A bias was quantized with another scale than input scale x weight scale.
@@ -161,6 +176,7 @@ def bias_scale(visit: Visit) -> Iterator[Problem]:
     "error",
     "{n} {layer shares|layers share} a bias that was quantized for another layer's scales",
     withholds="layers",
+    repair="gives each layer its own bias, quantized for its scales.",
 )
 def shared_bias(visit: Visit) -> Iterator[Problem]:
     """Layers with different input or weight scales use one bias tensor.
@@ -179,7 +195,13 @@ _HARMLESS_CLAMP = Cause(
 )
 
 
-@rule("QL334", "warning", "{n} {bias is|biases are} clamped at the int32 limit")
+@rule(
+    "QL334",
+    "warning",
+    "{n} {bias is|biases are} clamped at the int32 limit",
+    repair="with `--reference` quantizes these layers again, with weight scales at which the "
+    "biases fit.",
+)
 def saturated_bias(visit: Visit) -> Iterator[Problem]:
     """A bias did not fit in int32 and was clamped, even if it is stored as int64.
 
@@ -200,7 +222,10 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
     cause = _HARMLESS_CLAMP if hypot(*errors.values()) < HARMFUL_STEPS else USUAL
     for node, (first, *others) in clamped.items():
         found = f"clamped in channel {first}" + (f" and {len(others)} more" if others else "")
-        yield Problem(node, node.bias, found, "well inside int32", cause, errors[node])
+        fix = requantize(
+            visit.graph, node, node.weights.quantization.count > 1, from_reference=True
+        )
+        yield Problem(node, node.bias, found, "well inside int32", cause, errors[node], fix=fix)
 
 
 # Fewer products than this cannot overflow int32, whatever the 8-bit weights are.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from qlint.analysis.scheme import INTEGER
 from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.edits import Edit, ExpandFakeQuant, bypass
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import NO_ROW, Trait
@@ -113,7 +114,12 @@ def float_edge(visit: Visit) -> Iterator[Problem]:
     return _report(visit, nodes, "", "at the model's edges")
 
 
-@rule("QL512", "warning", "{n} FAKE_QUANT {operator is|operators are} left from training")
+@rule(
+    "QL512",
+    "warning",
+    "{n} FAKE_QUANT {operator is|operators are} left from training",
+    repair="removes one that lies beside a conversion, and keeps its clamping.",
+)
 def leftover_fake_quant(visit: Visit) -> Iterator[Problem]:
     """A FAKE_QUANT from quantization-aware training is still in the model.
 
@@ -122,7 +128,23 @@ def leftover_fake_quant(visit: Visit) -> Iterator[Problem]:
 
     Fix: set converter.optimizations = [tf.lite.Optimize.DEFAULT], and convert again.
     """
-    return (Problem(node, node.output) for node in visit.nodes("FAKE_QUANT"))
+    for node in visit.nodes("FAKE_QUANT"):
+        yield Problem(node, node.output, fix=_without_fake_quant(visit, node))
+
+
+def _without_fake_quant(visit: Visit, node: Node) -> Edit | None:
+    graph, (low, high) = visit.graph, map(node.op.option, ("min", "max"))
+    maker, readers = graph.producers.get(node.input), graph.consumers.get(node.output, ())
+    beside = [maker.input] if maker and maker.opcode == "DEQUANTIZE" else []
+    if len(readers) == 1 and readers[0].opcode == "QUANTIZE":
+        beside.append(readers[0].output)
+    ranges = [real_range(t) for t in beside if t.dtype in NARROW and t.quantization.count == 1]
+    if not ranges or not low <= 0 <= high or (step := (high - low) / 255) <= 0:
+        return None
+    if any(low - step <= least and most <= high + step for least, most in ranges):
+        return bypass(graph, node, node.input)  # it clamps nothing that the conversion lets by
+    is_plain = node.op.option("num_bits") == 8 and not node.op.option("narrow_range")
+    return ExpandFakeQuant(node, (step, round(-low / step) - 128)) if is_plain else None
 
 
 _REQUANTIZES = Cause(
@@ -155,6 +177,7 @@ _ROUNDS = Cause(
     "QL513",
     "warning",
     "{n} {conversion gives|conversions give} back the values {it|they} began with",
+    repair="removes what changes nothing, and makes a DEQUANTIZE and a QUANTIZE one QUANTIZE.",
 )
 def redundant_conversion(visit: Visit) -> Iterator[Problem]:
     """Values are converted and converted straight back.
@@ -176,17 +199,19 @@ def redundant_conversion(visit: Visit) -> Iterator[Problem]:
         if graph.stored(node.input) is not ABSENT:
             continue  # weights are converted once, at load
         if node.opcode == "QUANTIZE" and _alike(node.input, node.output):
-            yield Problem(node, node.output, parameters(node.output), "no conversion", _IDENTITY)
+            found, fix = parameters(node.output), bypass(graph, node, node.input)
+            yield Problem(node, node.output, found, "no conversion", _IDENTITY, fix=fix)
             continue
         first = graph.producers.get(node.input)
         if not first or Trait.CONVERTS not in first.row.traits or has_other_use(node.input):
             continue
         types = f"{first.input.dtype} to {node.input.dtype} to {node.output.dtype}"
+        fix = bypass(graph, node, first.input)
         lossless = node.input.dtype in FLOATS or _same_values(first.input, node.input)
         if _alike(first.input, node.output) and lossless:
-            yield Problem(node, node.output, types, "no conversion", USUAL)
+            yield Problem(node, node.output, types, "no conversion", USUAL, fix=fix)
         elif node.input.dtype in FLOATS:
-            yield Problem(node, node.output, types, "one QUANTIZE", _REQUANTIZES)
+            yield Problem(node, node.output, types, "one QUANTIZE", _REQUANTIZES, fix=fix)
         elif first.input.dtype in FLOATS and node.output.dtype in FLOATS:
             cause = _ROUNDS if visit.scheme in (*INTEGER, "mixed") else _SIMULATED
             yield Problem(node, node.output, types, cause=cause)

@@ -6,6 +6,7 @@ from qlint.analysis.granularity.readings import OneReading, Reading
 from qlint.analysis.granularity.verifier import Miss, misses
 from qlint.analysis.measures import full_scale
 from qlint.analysis.peaks import measure_peaks
+from qlint.ir.edits import requantize
 from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 
@@ -47,16 +48,17 @@ def _not_per_channel(visit: Visit, dense: bool) -> Iterator[Problem]:
         node, weights = miss.node, miss.tensor
         quantization = weights.quantization
         cause = _NOT_CONVOLUTION if node.row.axis < 0 else USUAL
+        fix = requantize(visit.graph, node, per_channel=True, from_reference=True)
         if weights is node.bias or not quantization.count == quantization.zero_point_count == 1:
             yield _problem(miss, _OTHER_SHAPE)
         elif peaks is None or peaks.channels == 1:
-            yield _problem(miss, cause)
+            yield _problem(miss, cause)._replace(fix=fix)
         else:
             most = full_scale(weights)
             weakest = "weakest channel peaks at", f"{peaks.weakest} of {most}"
             details = ("channels", str(peaks.channels)), weakest
             harm = 1 - peaks.weakest / (most + 1)
-            yield Problem(node, weights, miss.found, miss.expected, cause, harm, details)
+            yield Problem(node, weights, miss.found, miss.expected, cause, harm, details, fix=fix)
 
 
 @rule(
@@ -65,6 +67,7 @@ def _not_per_channel(visit: Visit, dense: bool) -> Iterator[Problem]:
     "{n} {convolution has|convolutions have} one weight scale; expected one per channel",
     needs=["granularity channel"],
     withholds="tensor",
+    repair="with `--reference` quantizes the weights again, with a scale per channel.",
 )
 def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     """Weights have one scale where `--granularity channel` asks for one per channel.
@@ -85,6 +88,7 @@ def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     "error",
     "{n} dense {layer has|layers have} one weight scale; expected one per channel",
     needs=["granularity channel"],
+    repair="with `--reference` quantizes the weights again, with a scale per channel.",
 )
 def per_tensor_dense(visit: Visit) -> Iterator[Problem]:
     """FULLY_CONNECTED weights have one scale under `--granularity channel`.
@@ -104,6 +108,7 @@ def per_tensor_dense(visit: Visit) -> Iterator[Problem]:
     "error",
     "{n} {layer has|layers have} several weight scales; expected one",
     needs=["granularity layer"],
+    repair="quantizes the weights again with one scale, and says what that costs.",
 )
 def per_channel_weights(visit: Visit) -> Iterator[Problem]:
     """Weights have several scales where `--granularity layer` asks for one.
@@ -117,7 +122,8 @@ def per_channel_weights(visit: Visit) -> Iterator[Problem]:
       converter._experimental_disable_per_channel_quantization_for_dense_layers = True
     AI Edge Quantizer: use QuantGranularity.TENSORWISE
     """
-    return map(_problem, _of_kind(visit, "layer"))
+    for miss in _of_kind(visit, "layer"):
+        yield _problem(miss)._replace(fix=requantize(visit.graph, miss.node, per_channel=False))
 
 
 @rule(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.ir.dtypes import FLOATS, NARROW
+from qlint.ir.edits import bypass, requantize
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import READS_SCALES, Trait
@@ -18,6 +19,7 @@ from qlint.rules.framework.visit import Visit
     "error",
     "{n} {conversion has|conversions have} types that cannot be converted so",
     withholds="layers",
+    repair="removes a conversion from float to float.",
 )
 def conversion_types(visit: Visit) -> Iterator[Problem]:
     """QUANTIZE or DEQUANTIZE has types that no kernel converts, as when both sides are float.
@@ -28,7 +30,14 @@ def conversion_types(visit: Visit) -> Iterator[Problem]:
     Fix: remove the conversion, or convert again from the float model.
     """
     facts = litert.CONVERSIONS if visit.model.format == "tflite" else (litert.CONVERTS,)
-    return _first_of_each(visit.faults(*facts))
+    for problem in _first_of_each(visit.faults(*facts)):
+        node = problem.node
+        idle = node and node.input.dtype == node.output.dtype == "float32"
+        yield (
+            problem._replace(fix=bypass(visit.graph, node, node.input))
+            if node and idle
+            else problem
+        )
 
 
 def _first_of_each(faults: list[Fault]) -> Iterator[Problem]:
@@ -154,6 +163,7 @@ _DENSE_ZERO_POINT = Cause(
     "{n} {layer has|layers have} signed weights with a zero point other than 0",
     withholds="layers",
     circle=False,
+    repair="quantizes the weights again, symmetrically.",
 )
 def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     """Signed weights have a zero point other than 0.
@@ -167,13 +177,17 @@ def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     Fix: quantize weights symmetrically, as the TensorFlow converter and the static recipes of AI
       Edge Quantizer do.
     """
-    yield from map(problem_of, visit.faults(*operands.WEIGHT_ZERO_POINTS))
+    for fault in visit.faults(*operands.WEIGHT_ZERO_POINTS):
+        weights = fault.breach.tensor
+        fix = requantize(visit.graph, fault.node, weights.quantization.count > 1)
+        yield problem_of(fault)._replace(fix=fix if weights.dtype[0] == "i" else None)
     for node in visit.nodes("FULLY_CONNECTED"):
         weights, zero_point = node.weights, node.weights.quantization.zero_point
         # Computed weights are activations.
         if zero_point and weights.constant and operands.honours_zero_point(node):
             found = f"zero point {zero_point}"
-            yield Problem(node, weights, found, "zero point 0", _DENSE_ZERO_POINT)
+            fix = requantize(visit.graph, node, per_channel=False)
+            yield Problem(node, weights, found, "zero point 0", _DENSE_ZERO_POINT, fix=fix)
 
 
 @rule(
@@ -182,6 +196,7 @@ def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     "{n} {operator has|operators have} per-channel weights, but a kernel that reads one scale",
     withholds="layers",
     circle=False,
+    repair="gives the weights of PRELU, BATCH_MATMUL and uint8 layers one scale.",
 )
 def per_channel_unsupported(visit: Visit) -> Iterator[Problem]:
     """Weights are per-channel in an operator whose kernel takes only one scale.
@@ -193,7 +208,8 @@ def per_channel_unsupported(visit: Visit) -> Iterator[Problem]:
     Fix: quantize these weights per tensor. Convert a uint8 model again as int8.
     AI Edge Quantizer: q.add_static_config(".*", Op.BATCH_MATMUL, 8, 8, Gran.TENSORWISE)
     """
-    return map(problem_of, visit.faults(*operands.ONE_SCALE))
+    for fault in visit.faults(*operands.ONE_SCALE):
+        yield problem_of(fault)._replace(fix=requantize(visit.graph, fault.node, per_channel=False))
 
 
 @rule(

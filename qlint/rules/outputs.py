@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from qlint.ir.dtypes import INTEGER_RANGE, NARROW
+from qlint.ir.edits import Convert, Edit, SetParameters
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.ir.ops import Trait
@@ -29,6 +30,7 @@ _ON_MICRO = Cause(
     "can write",
     withholds="layers",
     circle=False,
+    repair="gives the output the fixed parameters, and puts a QUANTIZE after it.",
 )
 def fixed_output(visit: Visit) -> Iterator[Problem]:
     """SOFTMAX, LOGISTIC, TANH, L2_NORMALIZATION or LOG_SOFTMAX has a calibrated output range.
@@ -42,7 +44,10 @@ def fixed_output(visit: Visit) -> Iterator[Problem]:
     """
     for fault in visit.faults(*outputs.FIXED):
         if fault.node.output.quantization.count:
-            yield problem_of(fault, _ON_MICRO if fault.runtimes == {TFLM} else USUAL)
+            fix = Convert(fault.node, fault.node.output, outputs.fixed_parameters(fault.node))
+            yield problem_of(fault, _ON_MICRO if fault.runtimes == {TFLM} else USUAL)._replace(
+                fix=fix
+            )
 
 
 _CIRCLE_COPIES = frozenset(
@@ -71,6 +76,7 @@ _SLIGHT = Cause(
     "error",
     "{n} {operand has|operands have} other parameters than the values copied to or from {it|them}",
     withholds="layers",
+    repair="puts a QUANTIZE between them, or gives a side that has no scale the other's.",
 )
 def parameters_differ(visit: Visit) -> Iterator[Problem]:
     """An operator that only copies values has different parameters on its two sides.
@@ -96,9 +102,17 @@ def parameters_differ(visit: Visit) -> Iterator[Problem]:
             if wrong not in reported:
                 reported.add(wrong)
                 # Whichever of the two is wrong, the layers around it would repeat the fault.
-                yield Problem(
-                    node, wrong, parameters(wrong), parameters(right), cause, also=(right,)
-                )
+                problem = Problem(node, wrong, parameters(wrong), parameters(right), cause)
+                yield problem._replace(also=(right,), fix=_made_alike(node, wrong, right, cause))
+
+
+def _made_alike(node: Node, wrong: Tensor, right: Tensor, cause: Cause) -> Edit | None:
+    given = right.quantization
+    if cause in (_IN_CIRCLE, _SLIGHT) or given.count != 1 or wrong.quantization.count > 1:
+        return None  # the first two do little harm, and a QUANTIZE would cost more
+    if not wrong.quantized:
+        return SetParameters(wrong, given.scale, given.zero_point)
+    return Convert(node, wrong, (given.scale, given.zero_point))
 
 
 def _unlike_pairs(node: Node) -> list[tuple[Tensor, Tensor]]:

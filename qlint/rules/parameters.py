@@ -7,6 +7,7 @@ import numpy as np
 
 from qlint.analysis.peaks import channel_peaks
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
+from qlint.ir.edits import SetAxis, SetParameters
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import READS_SCALES, Trait
@@ -127,6 +128,7 @@ _LOAD_CHECK = Cause("load", runtimes=frozenset({LITERT}), withholds="tensor")
     "error",
     "{n} {tensor has|tensors have} not as many zero points as scales",
     withholds="layers",
+    repair="writes the missing zero points, where the file or the kernels say what they are.",
 )
 def zero_point_count(visit: Visit) -> Iterator[Problem]:
     """A tensor has another number of zero points than of scales.
@@ -141,7 +143,9 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
         repeated = given.zero_point_count and given.min_zero_point == given.max_zero_point
         found = wording.count(given.zero_point_count, "zero point")
         expected = wording.count(given.count, "zero point")
-        yield Problem(None, tensor, found, expected, _LOAD_CHECK if repeated else USUAL)
+        symmetric = not given.zero_point_count and tensor.constant and tensor.dtype[0] == "i"
+        fix = SetParameters(tensor, None, given.zero_point) if repeated or symmetric else None
+        yield Problem(None, tensor, found, expected, _LOAD_CHECK if repeated else USUAL, fix=fix)
 
 
 @rule(
@@ -149,6 +153,7 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
     "error",
     "{n} {tensor has|tensors have} a quantized_dimension outside {its|their} rank",
     withholds="layers",
+    repair="sets the axis.",
 )
 def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     """`quantized_dimension` is not an axis of the tensor.
@@ -164,7 +169,8 @@ def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
         if count > 1 or not circle:  # ONE ignores the axis of one scale
             right = tensor.shape.index(count) if count in tensor.shape and count > 1 else 0
             found = f"quantized_dimension {axis} for shape {wording.shape(tensor.shape)}"
-            yield Problem(None, tensor, found, f"quantized_dimension {right}", _LOAD_CHECK)
+            fix = SetAxis(tensor, right) if count == 1 or tensor.shape.count(count) == 1 else None
+            yield Problem(None, tensor, found, f"quantized_dimension {right}", _LOAD_CHECK, fix=fix)
 
 
 @rule(

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from qlint.analysis.scheme import FLOAT_ACTIVATIONS, UNQUANTIZED
+from qlint.analysis.scheme import FLOAT_ACTIVATIONS, INTEGER, UNQUANTIZED
 from qlint.ir.dtypes import FLOATS, NARROW
-from qlint.ir.model import ABSENT
+from qlint.ir.edits import ConvertPort
+from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import Trait
 from qlint.ir.quantization import is_quantized
 from qlint.rules.framework.rule import Cause, Problem, rule
@@ -97,6 +98,7 @@ def wrong_scheme(visit: Visit) -> Iterator[Problem]:
     "{n} {input or output has|inputs or outputs have} the wrong type",
     needs=["io"],
     by_value=True,
+    repair="adds or removes the conversions at the model's edges.",
 )
 def wrong_io_type(visit: Visit) -> Iterator[Problem]:
     """An input or output does not have the type that `--io` says.
@@ -115,7 +117,21 @@ def wrong_io_type(visit: Visit) -> Iterator[Problem]:
         for tensor in tensors:
             holds_values = tensor.dtype in FLOATS or tensor.dtype in NARROW or tensor.quantized
             if holds_values and tensor.dtype != wanted:
-                yield Problem(None, tensor, f"{tensor.dtype} {side}", wanted)
+                fix = _converted(visit, tensor, side == "input", wanted)
+                yield Problem(None, tensor, f"{tensor.dtype} {side}", wanted, fix=fix)
+
+
+def _converted(visit: Visit, port: Tensor, is_input: bool, dtype: str) -> ConvertPort | None:
+    """A port that no quantized tensor stands behind has no range to give another type."""
+    graph, inner = visit.graph, port
+    if len(beside := graph.neighbours(port)) == 1 and Trait.CONVERTS in beside[0].row.traits:
+        inner = beside[0].output if is_input else beside[0].input
+    scaled = (
+        inner.dtype in INTEGER and inner.quantization.count == 1 and inner.quantization.scale > 0
+    )
+    both_ports = inner in (graph.outputs if is_input else graph.inputs) and dtype == inner.dtype
+    possible = scaled and dtype in (*INTEGER, "float32") and not (both_ports or inner.constant)
+    return ConvertPort(port, is_input, inner, dtype) if possible else None
 
 
 @rule(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qlint.ir.dtypes import BITS, KNOWN
+from qlint.ir.edits import PointSignature, SetVersion
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import NO_ROW, TFLM_DECODE, Trait
@@ -10,6 +11,7 @@ from qlint.ir.quantization import parameters, same_parameters
 from qlint.kernels import shapes
 from qlint.kernels.fact import LITERT, Breach
 from qlint.kernels.loading import Crossing, calls, is_flex
+from qlint.kernels.oldest import least_version
 from qlint.kernels.releases import NEWEST, versions
 from qlint.rules.framework.rule import Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
@@ -104,7 +106,12 @@ def _check_crossing(visit: Visit, node: Node, crossing: Crossing) -> Iterator[Pr
             yield Problem(node, here, found, parameters(here), _OTHER_PARAMETERS)
 
 
-@rule("QL004", "warning", "{n} signature {entry does|entries do} not match {its|their} subgraph")
+@rule(
+    "QL004",
+    "warning",
+    "{n} signature {entry does|entries do} not match {its|their} subgraph",
+    repair="points an entry at the one input or output that the signature leaves out.",
+)
 def signature_mismatch(visit: Visit) -> Iterator[Problem]:
     """A signature names a subgraph or a tensor that is not there, or not an input or output.
 
@@ -115,21 +122,38 @@ def signature_mismatch(visit: Visit) -> Iterator[Problem]:
     Fix: convert the model again, or update its signatures in the tool that edited it.
     """
     subgraphs = visit.model.subgraphs
-    edges = visit.graph.inputs, visit.graph.outputs
-    for signature in visit.model.signatures:
+    for number, signature in enumerate(visit.model.signatures):
         key = f"signature '{signature.key[:60]}'"
         if signature.subgraph >= len(subgraphs):
             found = f"{key}: subgraph {signature.subgraph}"
             yield Problem(None, ABSENT, found, f"0 to {len(subgraphs) - 1}")
             continue
-        tensors = subgraphs[signature.subgraph].tensors
-        sides = zip(("input", "output"), (signature.inputs, signature.outputs), edges, strict=True)
-        for side, entries, allowed in sides:
-            for name, index in entries:
-                tensor = tensors[index] if index < len(tensors) else ABSENT
-                if tensor is ABSENT or tensor not in allowed:
+        subgraph = subgraphs[signature.subgraph]
+        for side, entries, ports in (
+            ("input", signature.inputs, subgraph.inputs),
+            ("output", signature.outputs, subgraph.outputs),
+        ):
+            named, right = {index for _, index in entries}, {port.index for port in ports}
+            left_out = [port for port in ports if port.index not in named]
+            for place, (name, index) in enumerate(entries):
+                if index not in right:
+                    tensor = subgraph.tensors[index] if index < len(subgraph.tensors) else ABSENT
+                    meant = _meant_port(visit, tensor, left_out)
+                    fix = PointSignature(number, side == "input", place, meant) if meant else None
                     found = f"{key}: {side} '{name[:60]}' is tensor {index}"
-                    yield Problem(None, tensor, found, f"an {side} of its subgraph")
+                    yield Problem(None, tensor, found, f"an {side} of its subgraph", fix=fix)
+
+
+def _meant_port(visit: Visit, stale: Tensor, left_out: list[Tensor]) -> Tensor | None:
+    """The only one left, or the only one with a conversion to the tensor, or with its shape."""
+    near = (n for n in visit.graph.neighbours(stale) if Trait.CONVERTS in n.row.traits)
+    joined = {tensor for node in near for tensor in (node.input, node.output)}
+    choices = (
+        left_out,
+        [*filter(joined.__contains__, left_out)],
+        [t for t in left_out if t.shape == stale.shape],
+    )
+    return next((ports[0] for ports in choices if len(ports) == 1), None)
 
 
 @rule("QL005", "warning", "{n} {operand gets|operands get} no values from anywhere")
@@ -272,6 +296,7 @@ _ON_LITERT = Cause(runtimes=frozenset({LITERT}))
     "error",
     f"{{n}} {{operator has a version|operators have versions}} that {NEWEST.title} lacks",
     circle=False,
+    repair="gives the operator the version that its types need.",
 )
 def operator_version(visit: Visit) -> Iterator[Problem]:
     """An operator's version is one that the newest LiteRT release known to qlint does not have.
@@ -286,9 +311,12 @@ def operator_version(visit: Visit) -> Iterator[Problem]:
         if (known := versions(opcode)) and version not in known:
             nodes = [n for n in visit.graph.by_opcode.get(opcode, ()) if n.op.version == version]
             found, expected = f"version {version}", f"version {known[0]} to {known[-1]}"
-            yield from (Problem(node, ABSENT, found, expected, _ON_LITERT) for node in nodes)
+            for node in nodes:
+                fix = SetVersion(node, least_version(node))
+                yield Problem(node, ABSENT, found, expected, _ON_LITERT, fix=fix)
             if not nodes:
-                yield Problem(None, ABSENT, f"{found} of unused {opcode}", expected, _ON_LITERT)
+                found, fix = f"{found} of unused {opcode}", SetVersion(None, 0)
+                yield Problem(None, ABSENT, found, expected, _ON_LITERT, fix=fix)
 
 
 _RANK = Cause("rank", "{n} {operator has|operators have} more axes than LiteRT takes")

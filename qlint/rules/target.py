@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from qlint.ir.edits import BringInside, Edit, SetVersion, requantize
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import COMPILED
+from qlint.kernels.oldest import least_version
 from qlint.rules.framework.rule import Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 
@@ -44,10 +46,30 @@ def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) ->
                 ):
                     continue
                 found = causes.found(node, reason)
-                yield Problem(node, reason.tensor, found, reason.requirement, cause)
+                fix = _repair(visit, node, reason.code)
+                yield Problem(node, reason.tensor, found, reason.requirement, cause, fix=fix)
 
 
-@rule("QL601", "error", "the target refuses the model", needs=["target"])
+def _repair(visit: Visit, node: Node | None, code: str) -> Edit | None:
+    if code == "outside-data":
+        return BringInside()
+    if code == "newer-per-channel" and node:
+        return requantize(visit.graph, node, per_channel=False)
+    if code == "operator-version" and node is None:
+        return SetVersion(None, 0)
+    if code == "operator-version" and node and least_version(node) < node.op.version:
+        return SetVersion(node, least_version(node))
+    return None
+
+
+@rule(
+    "QL601",
+    "error",
+    "the target refuses the model",
+    needs=["target"],
+    repair="gives per-channel weights one scale for an older release, and lowers a version that "
+    "is higher than the operator needs.",
+)
 def target_refuses(visit: Visit) -> Iterator[Problem]:
     """A target will not load or compile the model.
 
@@ -78,7 +100,14 @@ def cpu_fallback(visit: Visit) -> Iterator[Problem]:
     return _problems(visit, Outcome.CPU, message, _CHANGE_LAYERS)
 
 
-@rule("QL603", "error", "the target computes wrong numbers", needs=["target"])
+@rule(
+    "QL603",
+    "error",
+    "the target computes wrong numbers",
+    needs=["target"],
+    repair="gives per-channel weights one scale for an older release, and brings weights into "
+    "the flatbuffer for TFLite Micro.",
+)
 def wrong_on_target(visit: Visit) -> Iterator[Problem]:
     """A target loads the model and computes wrong numbers, without a word.
 

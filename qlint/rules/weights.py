@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from qlint.analysis.measures import full_scale
 from qlint.analysis.peaks import is_small, may_be_zero, measure_peaks
 from qlint.ir.dtypes import BITS, NARROW
+from qlint.ir.edits import requantize
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.ir.ops import Trait
@@ -48,6 +49,7 @@ _COARSE = Cause(
     "QL403",
     "warning",
     "{n} {layer has|layers have} lost many channels to {its|their} one weight scale",
+    repair="with `--reference` quantizes the weights again, with a scale per channel.",
 )
 def wiped_channels(visit: Visit) -> Iterator[Problem]:
     """With one scale for all channels, many of a layer's channels are zero, or nearly so.
@@ -101,7 +103,9 @@ def wiped_channels(visit: Visit) -> Iterator[Problem]:
             harm += peaks.zeros / peaks.channels
         else:
             found = _error_text(harm)
-        yield Problem(node, layers[node], found, "a scale per channel", cause, harm)
+        wanted_so = visit.policy.granularity_of(node.opcode) == "layer"
+        fix = None if wanted_so else requantize(visit.graph, node, True, from_reference=True)
+        yield Problem(node, layers[node], found, "a scale per channel", cause, harm, fix=fix)
 
 
 def _packed_layers(visit: Visit) -> _Layers:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.analysis.policy import Sampling
 from qlint.config.settings import Settings
+from qlint.ir.graph import Graph
 from qlint.ir.model import ExternalFault
 from qlint.reader.containers.member import Member, NoModelError
 from qlint.reader.containers.search import members
@@ -15,11 +16,10 @@ from qlint.reader.data import Data
 from qlint.reader.files import load, load_beside
 from qlint.reader.model.decode import read_model
 from qlint.report.findings import ModelReport
-from qlint.runner.model import check_model
+from qlint.runner.model import Proposal, check_model
 from qlint.support.errors import ModelError
 
 if TYPE_CHECKING:
-    from qlint.ir.graph import Graph
     from qlint.measure.protocol import Progress
     from qlint.report.accuracy import Accuracy
     from qlint.runner.hiding import Hiding
@@ -61,32 +61,44 @@ def _check(
     job: Job, file: File, member: Member, known_as: str | None, old: ModelReport | None = None
 ) -> ModelReport:
     """`known_as` is the member's name in the baseline."""
-    place = file.path, member.name, member.line
-    report, hider = ModelReport(*place), None
-    if job.hiding:
-        from qlint.runner.hiding import Hider
-
-        hider = Hider(job.hiding, known_as, report)
+    place, weight_files = (file.path, member.name, member.line), list[str]()
+    beside = file.path if member.is_file else None
+    is_old = file is job.old
 
     def open_weights(name: str) -> Data | ExternalFault:
-        report.weight_files.append(os.path.join(os.path.dirname(file.path), name))
-        return load_beside(file.path, name) if member.is_file else "unreachable"
+        weight_files.append(os.path.join(os.path.dirname(file.path), name))
+        return load_beside(beside, name) if beside else "unreachable"
+
+    def lint(data: Data | bytes, graph: Graph, proposals: list[Proposal] | None) -> ModelReport:
+        report, hider, measure = ModelReport(*place, weight_files=weight_files), None, None
+        if job.hiding:
+            from qlint.runner.hiding import Hider
+
+            hider = Hider(job.hiding, known_as, report)
+        if (sampling := job.settings.policy.sampling) and not is_old and proposals is None:
+            measure = partial(_measure, job, sampling, data, beside)
+        return check_model(graph, job.settings, report, hider, old, measure, proposals)
 
     try:
         data = member.read()
-        model, measure = read_model(data, open_weights), None
-        if (sampling := job.settings.policy.sampling) and file is not job.old:
-            measure = partial(_measure, job, sampling, data, file.path if member.is_file else None)
-        return check_model(model, job.settings, report, hider, old, measure)
+        graph = Graph(read_model(data, open_weights))
+        if is_old or not (proof := job.settings.proof):
+            return lint(data, graph, None)
+        from qlint.runner.fixing import Fixer
+
+        return Fixer(bytes(data), beside, graph, job.settings, proof, lint, job.progress).report()
     except Exception as error:
-        return ModelReport(*place, error=_sentence(error), weight_files=report.weight_files)
+        return ModelReport(*place, error=_sentence(error), weight_files=weight_files)
 
 
-def _measure(job: Job, sampling: Sampling, data: Data, path: str | None, graph: Graph) -> Accuracy:
-    from qlint.measure.process import measure
+def _measure(
+    job: Job, sampling: Sampling, data: Data | bytes, path: str | None, graph: Graph
+) -> Accuracy:
+    from qlint.measure.process import measure, refuse_what_cannot_run
     from qlint.measure.protocol import Request
 
-    return measure(graph, Request(bytes(data), path, sampling, job.settings.summary), job.progress)
+    refuse_what_cannot_run(graph)
+    return measure(Request(bytes(data), path, sampling, job.settings.summary), job.progress)
 
 
 def _compare(job: Job, file: File, found: list[Member], old_file: File) -> list[ModelReport]:

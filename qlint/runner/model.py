@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from qlint.analysis.granularity.verifier import model_granularity
 from qlint.config.settings import Settings
+from qlint.ir.edits import Edit, needs_reference
 from qlint.ir.graph import Graph
-from qlint.ir.model import ABSENT, Model, Tensor
+from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.fact import LITERT, TFLM, XNNPACK
 from qlint.kernels.oldest import oldest_release
 from qlint.report.findings import LEVELS, Finding, Level, ModelReport, Site
@@ -29,16 +30,26 @@ Hides = Callable[[Rule, Finding, Site], bool]
 _LITERT = frozenset({LITERT, XNNPACK})
 
 
+class Proposal(NamedTuple):
+    rule: str
+    site: Site
+    edit: Edit
+
+
 def check_model(
-    model: Model,
+    graph: Graph,
     settings: Settings,
     report: ModelReport,
     hides: Hides | None = None,
     old: ModelReport | None = None,
     measure: "Callable[[Graph], Accuracy] | None" = None,
+    proposals: list[Proposal] | None = None,
 ) -> ModelReport:
-    """Fill in `report`, which says where the model came from, and compare it with `old`."""
-    graph, policy = Graph(model), settings.policy
+    """Fill in `report`, which says where the model came from, and compare it with `old`.
+
+    The repairs of what is shown are added to `proposals`.
+    """
+    model, policy = graph.model, settings.policy
     with np.errstate(all="ignore"):  # a NaN in the model is a finding, not a warning from NumPy
         placements = {name: find_target(name).place(graph, policy) for name in policy.targets}
         visit = Visit(graph, policy, placements)
@@ -60,6 +71,8 @@ def check_model(
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]
         if model.format == "tflite" and not engine.fails_on_litert:
             report.oldest_release = oldest_release(graph, visit.survey)
+        if proposals is not None:
+            proposals += engine.proposals
         if placements:
             from qlint.targets.framework.verdict import summarize
 
@@ -71,6 +84,19 @@ def check_model(
     if old:
         report.comparison = comparer.comparison(report.findings)
     return report
+
+
+def all_findings(graph: Graph, settings: Settings) -> dict[tuple[str, str | None], int]:
+    """The gravest level, as a place in `LEVELS`, of each rule and target, with nothing withheld."""
+    levels: dict[tuple[str, str | None], int] = {}
+
+    def record(rule: Rule, finding: Finding, site: Site) -> bool:
+        key = finding.code, finding.target
+        levels[key] = max(levels.get(key, 0), LEVELS.index(finding.level))
+        return True
+
+    check_model(graph, settings, ModelReport(""), record)
+    return levels
 
 
 def _types(tensors: Iterable[Tensor]) -> tuple[str, ...]:
@@ -87,6 +113,7 @@ class _Engine:
         self._hides = hides
         self._withholding = Withholding(visit.graph)
         self.fails_on_litert = False  # whether or not that is shown
+        self.proposals: list[Proposal] = []
 
     def run(self, rule: Rule) -> Iterator[Finding]:
         visit, levels, targets = self._visit, self._settings.levels, self._visit.policy.targets
@@ -121,7 +148,19 @@ class _Engine:
             if always_on and finding.level == "error":
                 visit.explained.update(part for problem, _ in shown for part in problem[:2])
             if shown:
-                yield finding._replace(sites=tuple([site for _, site in shown]))
+                finding = finding._replace(sites=tuple([site for _, site in shown]))
+                yield self._with_repair(finding, shown) if rule.repair else finding
+
+    def _with_repair(self, finding: Finding, shown: list[tuple[Problem, Site]]) -> Finding:
+        own = [Proposal(finding.code, site, it.fix) for it, site in shown if it.fix is not None]
+        self.proposals += own
+        if not own or self._settings.proof:  # what `--fix` has left, it could not repair
+            return finding
+        lacking = needs_reference(own[0].edit) and not self._settings.has_reference
+        option = "--fix --reference FLOAT_MODEL" if lacking else "--fix"
+        part = "this" if len(own) == len(shown) else f"{len(own):,} of these"
+        help = f"{finding.help}\nqlint {option} repairs {part}, with no new conversion."
+        return finding._replace(help=help, fixable=not lacking)
 
     def _shown(
         self, rule: Rule, finding: Finding, problems: list[Problem]

@@ -13,6 +13,7 @@ from qlint.runner.file import Job, check_file, not_compared
 from qlint.support.errors import UsageError
 
 if TYPE_CHECKING:
+    from qlint.runner.fixed_files import FixedFiles
     from qlint.runner.known import Known
 
 Source = str | memoryview
@@ -46,6 +47,12 @@ class Run:
         self._folders: dict[str, list[str]] = {}  # each with the files found in it
         self._seen: set[str] = set()
         self.jobs = [job for source in sources for job in self._jobs(source)]
+        self._fixed_files: FixedFiles | None = None
+        if config.fixes:
+            from qlint.runner.fixed_files import without_own_output
+
+            found = {file for files in self._folders.values() for file in files}
+            self.jobs = without_own_output(self.jobs, found)
         self._refuse_idle_run(sources)
         self._old_bytes = {} if old_bytes is None else {OLD_BYTES_PATH: old_bytes}
         self._olds = {job.settings.policy.against for job in self.jobs} - {None}
@@ -58,6 +65,24 @@ class Run:
 
             self._known = Known(config, write_baseline, ignores)
             self.jobs = list(map(self._known.attach, self.jobs))
+
+    def read_files(self) -> list[str]:
+        """What the settings name as inputs, which no output may replace."""
+        named: list[object] = [file.path for file in self._config.in_use]
+        for job in self.jobs:
+            policy = job.settings.policy
+            named += job.path, policy.against, policy.one_config and policy.one_config.path
+            if sampling := job.settings.proof or policy.sampling:
+                named += sampling.samples, sampling.reference
+        return [path for path in dict.fromkeys(p for p in named if isinstance(p, str)) if path]
+
+    def write_repairs(self, output: str | None, keeps_data: bool) -> None:
+        """Have `report` write each repaired model as it comes, to `output` or beside its file."""
+        from qlint.runner.fixed_files import FixedFiles
+
+        self._fixed_files = FixedFiles(
+            output, self.jobs, self._folders, self.read_files(), keeps_data
+        )
 
     def _refuse_idle_run(self, sources: Sequence[Source]) -> None:
         """Excluded files are let pass, since pre-commit names them. A whole folder is a mistake."""
@@ -101,6 +126,8 @@ class Run:
         checked: list[tuple[Job, ModelReport]] = []
         unusable: dict[str, ModelReport] = {}  # old models, which many jobs may share
         for job, models in zip(jobs, execute(jobs), strict=True):
+            if self._fixed_files:
+                self._fixed_files.write(models)
             for model in models:
                 if model.path == job.path:
                     checked.append((job, _completed(model, job)))
@@ -110,6 +137,11 @@ class Run:
         gaps = [*self._config.gaps(), *(gap for model in models for gap in model.gaps)]
         report = Report([*models, *self._empty_folders(models), *unusable.values()], gaps)
         report.remarks += self._remarks
+        report.gaps += (
+            f"{model.title}: these findings are of a copy with {', '.join(fixed.rules)} repaired"
+            for model in models
+            if (fixed := model.fixed)
+        )
         if any(file.overrides for file in self._config.in_use):
             from qlint.runner.idle import idle_overrides
 

@@ -1,4 +1,4 @@
-"""Reads and writes the text files around a run: settings, baselines and reports."""
+"""Reads and writes the files around a run: settings, baselines, reports and repaired models."""
 
 import os
 import stat
@@ -29,6 +29,26 @@ def read_json(path: str) -> Any:
         raise UsageError(f"{path}: this is not valid JSON: {error}{conflict}") from None
 
 
+def identity(path: str) -> object:
+    """Equal for every name of one file, even where the file system ignores letter case."""
+    try:
+        status = os.stat(path)
+    except ValueError:  # a model can give its weights a name that no file can have
+        return path
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+def start_of(path: str) -> bytes:
+    """Enough of a file to tell what it is; nothing for a stream, which reading would use up."""
+    if is_stream(path):
+        return b""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4096)
+    return b""
+
+
 def is_stream(path: str) -> bool:
     """Whether it is a pipe, a device, or a descriptor that the shell may have sent to a log."""
     descriptor = path.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
@@ -36,8 +56,11 @@ def is_stream(path: str) -> bool:
 
 
 def write_text(path: str, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_bytes(path: str, data: bytes) -> None:
     """Replace a file whole or not at all. A stream is simply written to."""
-    data = text.encode(errors="backslashreplace")
     try:
         if is_stream(path):
             with open(path, "ab") as stream:

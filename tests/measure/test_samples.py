@@ -218,3 +218,11 @@ def test_a_file_is_read_a_sample_at_a_time():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < 2 << 20) == (200, True)
+
+
+@pytest.mark.parametrize("option", ["samples", "reference"])
+def test_a_pipe_is_refused_at_once(tmp_path, option):
+    os.mkfifo(tmp_path / "pipe")
+    options = {"samples": "synthetic", option: tmp_path / "pipe"}
+    with pytest.raises(qlint.UsageError, match="cannot be read from a pipe"):
+        qlint.lint(chain().quantized("int8").bytes(), config=False, **options)

@@ -123,6 +123,11 @@ def test_samples_bring_litert_with_them(runner, tmp_path):
     assert (job.code, uploaded(job)[0]) == (1, ("QL701", "m.tflite")), job.log
 
 
+def test_a_gate_does_not_take_fix(runner):
+    job = runner.use({"args": "--fix"})
+    assert (job.code, "must judge the committed model" in job.log) == (2, True)
+
+
 def test_the_documented_use_installs_reports_uploads_and_then_fails(runner, tmp_path):
     del runner.given["install"]
     runner.action = copy_project(tmp_path / "the action")

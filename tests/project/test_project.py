@@ -16,6 +16,7 @@ catalogue
 __init__
 api
 runner
+repair
 measure
 rewrite
 review

@@ -12,7 +12,8 @@ need_package("ai_edge_litert")
 from ai_edge_litert.interpreter import Interpreter  # noqa: E402
 
 from qlint.reader.model.decode import read_model  # noqa: E402
-from qlint.rewrite.document import pack, unpack  # noqa: E402
+from qlint.rewrite.document import unpack  # noqa: E402
+from qlint.rewrite.whole import Original  # noqa: E402
 
 
 def behind():
@@ -49,9 +50,15 @@ def outputs(data):
 @pytest.mark.parametrize("name", sorted(MODELS))
 def test_no_edit_gives_the_same_model_and_outputs(name):
     data = MODELS[name]()
-    again = pack(unpack(data))
+    again = Original(data, unpack(data)).rewritten(unpack(data))
     assert plain(unpack(again)) == plain(unpack(data))
     assert outputs(again) == outputs(data)
     before, after = (read_model(memoryview(it)) for it in (data, again))
     assert after.buffers_behind == before.buffers_behind
     assert {tensor.offset % 16 for tensor in after.tensors if tensor.size} == {0}
+
+
+def test_circle_is_written_as_circle():
+    data = (SAMPLES / "tico_cnn_u8_channel.circle").read_bytes()
+    again = Original(data, unpack(data)).rewritten(unpack(data))
+    assert (again[4:8], plain(unpack(again))) == (b"CIR0", plain(unpack(data)))

@@ -543,7 +543,7 @@ case(
     "pad_value",
     "parameters-differ",
     padded_with_value,
-    put("value", scale=0.5),
+    put("value", scale=0.5, data=np.array([0]), zero_point=0),
     scale_of("layer"),
     "litert refuses",
 )

@@ -10,6 +10,7 @@ from inspect import cleandoc
 from typing import Literal, NamedTuple, get_args
 
 from qlint.analysis.policy import Demand
+from qlint.ir.edits import Edit
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.fact import RUNTIMES
@@ -59,6 +60,7 @@ class Problem(NamedTuple):
     harm: float = 0.0  # orders the sites, worst first
     details: tuple[tuple[str, str], ...] = ()
     also: tuple[Tensor, ...] = ()  # that have the same fault, and are withheld with `tensor`
+    fix: Edit | None = None  # what `--fix` does about it
 
 
 def problem_of(fault: Fault, cause: Cause = USUAL) -> Problem:
@@ -78,6 +80,7 @@ class Rule:
     level: Level
     message: str
     withholds: Withholds = "nothing"
+    repair: str = ""  # what `--fix` does with the problems that carry a `fix`
     obscures: str = ""  # what its fault keeps from being checked; said if the finding is hidden
     circle: bool = True  # False for what only TFLite's kernels assume
     needs: Sequence[Demand] = ()  # it runs only if one of these is asked for
@@ -108,7 +111,7 @@ class Rule:
         steps = "\n".join(" ".join(step.split()) for step in fix.replace("\n ", " ").splitlines())
         identity = self.code, self.name, self.family, self.level
         regression = "against" in self.needs
-        return RuleInfo(*identity, summary, paragraphs, steps, self.circle, regression)
+        return RuleInfo(*identity, summary, paragraphs, steps, self.circle, regression, self.repair)
 
 
 rule = Rule  # reads better as a decorator

@@ -1,0 +1,1 @@
+"""`--fix`: carries out the edits that rules propose, and proves the result."""
