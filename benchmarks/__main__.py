@@ -133,8 +133,22 @@ def samples(qlint: Path, options: argparse.Namespace) -> Rows:
         yield times, *in_turn([[tools.qlint("run") / "qlint", model, *given]], 1)
 
 
+def fixing(qlint: Path, options: argparse.Namespace) -> Rows:
+    """`--fix` with its proof, beside calibrating and quantizing the float model to 16x8 again."""
+    yield "Model", "`--fix`", "Quantizing again", "Ratio"
+    qlint = tools.qlint("run") / "qlint"
+    model, samples, reference = models.trained(options.broken)
+    repair = "--fix-output", "repaired.tflite", "--reference", reference, *CHANNEL
+    ours, theirs = in_turn(
+        [[qlint, model, *repair], [*tools.quantize_again(), samples, reference]],
+        min(options.runs, 3),
+    )
+    yield f"{model.parent.name}/{model.stem}", ours, theirs, f"{theirs.seconds / ours.seconds:.1f}x"
+
+
 TABLES = {
-    table.__name__: table for table in (peers, memory, scaling, paths, bundles, accuracy, samples)
+    table.__name__: table
+    for table in (peers, memory, scaling, paths, bundles, accuracy, samples, fixing)
 }
 
 
@@ -154,6 +168,7 @@ def main() -> None:
         action="append",
         help="a quantized model, with float.tflite and samples.npz beside it; repeatable",
     )
+    parser.add_argument("--broken", type=existing, help="the same, with something to repair")
     options = parser.parse_args()
     qlint = tools.qlint() / "qlint"
     for name in options.only or TABLES:

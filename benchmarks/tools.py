@@ -76,5 +76,27 @@ compare_model(open(reference, "rb").read(), open(model, "rb").read(), {key: feed
 """
 
 
+_QUANTIZE_AGAIN = """
+import sys, numpy
+from ai_edge_quantizer import Quantizer, recipe
+from ai_edge_litert.interpreter import Interpreter
+samples, reference = sys.argv[1:]
+((key, ports),) = Interpreter(reference).get_signature_list().items()
+arrays = list(numpy.load(samples).values())
+feeds = [dict(zip(ports["inputs"], (a[n : n + 1] for a in arrays))) for n in range(len(arrays[0]))]
+quantizer = Quantizer(reference, recipe.static_wi8_ai16())
+model = quantizer.quantize(quantizer.calibrate({key: feeds})).quantized_model
+open("again.tflite", "wb").write(model)
+"""
+
+
+def _with_quantizer(script: str) -> list[str | Path]:
+    return [environment("quantizer", "ai-edge-quantizer==0.10.0") / "python", "-c", script]
+
+
 def compare_model() -> list[str | Path]:
-    return [environment("quantizer", "ai-edge-quantizer==0.10.0") / "python", "-c", _COMPARE_MODEL]
+    return _with_quantizer(_COMPARE_MODEL)
+
+
+def quantize_again() -> list[str | Path]:
+    return _with_quantizer(_QUANTIZE_AGAIN)
