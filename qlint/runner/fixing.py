@@ -98,7 +98,7 @@ class Fixer:
             raise ModelError("the repairs do not come to an end")
         if not applied:
             raise ModelError("the reference has no weights like these layers'")
-        proof = prover and prover.prove(data, may_cost)
+        proof = prover.prove(data, may_cost) if prover else None
         report = self._lint(data, model.graph, None)
         if added := list(self._added(report)):
             raise ModelError(f"it would gain the finding {wording.listing(added)}")
