@@ -14,6 +14,9 @@ inputs:
   target:
     description: Runtimes or accelerators to check against, separated by spaces or lines.
     default: ""
+  max-arena:
+    description: TFLite Micro's arena must fit in this size, such as 256KiB.
+    default: ""
   fail-on:
     description: The lowest level that fails the job (error, warning, note or never).
     default: ""
@@ -85,6 +88,7 @@ runs:
         QLINT_PATHS: ${{ inputs.paths }}
         QLINT_GRANULARITY: ${{ inputs.granularity }}
         QLINT_TARGET: ${{ inputs.target }}
+        QLINT_MAX_ARENA: ${{ inputs.max-arena }}
         QLINT_FAIL_ON: ${{ inputs.fail-on }}
         QLINT_SAMPLES: ${{ inputs.samples }}
         QLINT_REFERENCE: ${{ inputs.reference }}

@@ -12,7 +12,7 @@ from glob import glob
 from pathlib import Path
 
 _LISTS = ("granularity", "target", "fail-on")  # of words
-_VALUES = ("samples", "reference", "min-snr", "min-agreement")  # which may hold spaces
+_VALUES = ("samples", "reference", "min-snr", "min-agreement", "max-arena")  # may hold spaces
 _NOT_CHECKED = 2
 
 

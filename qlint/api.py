@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     scheme: str | None
     io: str | None
     target: Words | None
+    max_arena: int | str | None
     one_config: Path | None
     select: Words | None
     ignore: Words | None

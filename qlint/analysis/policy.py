@@ -15,6 +15,7 @@ Demand = Literal[
     "target",
     "against",
     "samples",
+    "max-arena",
 ]
 
 
@@ -63,6 +64,7 @@ class Policy(NamedTuple):
     one_config: OneConfig | None = None
     against: str | None = None  # the old model, or a folder of them
     sampling: Sampling | None = None
+    max_arena: int | None = None  # in bytes
 
     def granularity_of(self, opcode: str) -> str:
         return self.operator_granularity.get(opcode, self.granularity)
@@ -79,6 +81,7 @@ class Policy(NamedTuple):
             "target": self.targets,
             "against": self.against,
             "samples": self.sampling,
+            "max-arena": self.max_arena,
         }
         return {f"granularity {mode}" for mode in modes} | {key for key in others if others[key]}
 

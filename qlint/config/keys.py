@@ -50,6 +50,12 @@ KEYS = {
         "Predict what it refuses, such as tflm or ethos-u55; --list-rules has all. Repeatable.",
         repeatable=True,
     ),
+    "max-arena": Key(
+        "model",
+        values.size,
+        "SIZE",
+        "TFLite Micro's arena must fit in this, such as 256KiB. Implies --target tflm.",
+    ),
     "one-config": Key("model", values.path, "FILE", "ONE's per-layer quantization config."),
     "select": Key(
         "model",

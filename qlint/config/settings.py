@@ -134,10 +134,11 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool, fix: bool) -> S
         merged.get("strict", False),
         merged.get("scheme"),
         merged.get("io"),
-        merged.get("target", ()),
+        _targets(merged),
         _one_config(merged),
         merged.get("against"),
         sampling if "samples" in merged else None,
+        merged.get("max-arena"),
     )
     if policy.strict and policy.granularity not in ("layer", "channel"):
         raise UsageError("--strict needs --granularity layer or --granularity channel")
@@ -174,6 +175,11 @@ def _rules_to_run(
     if checked & _MET_BY_QUANTIZING:  # or a float or compiled model would pass without a word
         codes |= {rule.code for rule in active if rule.guards} - ignored
     return frozenset(codes), tuple(sorted(demands - checked - {"granularity", "strict"}))
+
+
+def _targets(merged: Values) -> tuple[str, ...]:
+    implied = ["tflm"] if "max-arena" in merged else []
+    return tuple(dict.fromkeys([*merged.get("target", ()), *implied]))
 
 
 def _one_config(merged: Values) -> OneConfig | None:

@@ -1,9 +1,10 @@
 """Checks and normalises one setting's value, whether an option, a file or the API gave it."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from math import inf, nan
+from math import ceil, inf, nan
 from typing import Any
 
 from qlint.analysis.policy import IMAGENET, SYNTHETIC, Pixels
@@ -173,6 +174,18 @@ def percent(value: object) -> float:
             f"{given:g} would be under 1%; for {100 * given:g}%, write {100 * given:g}"
         )
     return given
+
+
+def size(value: object) -> int:
+    """Bytes, or text that ends in a unit. As in a linker script, k and kB are 1,024 too."""
+    form = (
+        r"([0-9]{1,3}(?:[, _][0-9]{3}){1,3}|[0-9]{1,12})(\.[0-9]+)?\s*(?:([kmg])i?)?(?:b|bytes?)?"
+    )
+    if parts := re.fullmatch(form, str(value).strip().lower()):
+        amount = float(re.sub("[, _]", "", parts[1]) + (parts[2] or ""))
+        if amount > 0 and (parts[3] or amount.is_integer()):
+            return ceil(amount * (1 << 10 * " kmg".index(parts[3] or " ")))
+    raise UsageError(f"expected a size such as 256KiB, 256k or 262144; found {value!r}")
 
 
 def samples(value: Any) -> str | Mapping[str, object]:

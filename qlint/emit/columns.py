@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from unicodedata import east_asian_width
 
-_SET_RIGHT = ("bytes", "bits", "dB")  # and any column that holds only whole numbers
+_SET_RIGHT = ("bytes", "bits", "dB", "live")  # and any column that holds only whole numbers
 
 
 def _width(text: str) -> int:

@@ -13,6 +13,7 @@ from qlint.support.version import VERSION
 if TYPE_CHECKING:
     from qlint.layers import Layer
     from qlint.report.accuracy import Accuracy, Loss
+    from qlint.report.arena import Arena
     from qlint.report.findings import Comparison
     from qlint.report.fixed import Fixed
 
@@ -142,4 +143,15 @@ def _site(site: Site) -> dict[str, Any]:
 
 
 def _target(target: TargetReport) -> dict[str, Any]:
-    return target._asdict() | {"rejected": [entry._asdict() for entry in target.rejected]}
+    return target._asdict() | {
+        "rejected": [entry._asdict() for entry in target.rejected],
+        "arena": target.arena and _arena(target.arena),
+    }
+
+
+def _arena(arena: Arena) -> dict[str, Any]:
+    fields = arena._asdict()
+    del fields["live"]  # the layers have it
+    if peak := arena.peak:
+        fields["peak"] = peak._asdict() | {"tensors": [held._asdict() for held in peak.tensors]}
+    return fields

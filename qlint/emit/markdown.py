@@ -66,8 +66,9 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
         return
     lines = [title, "", _prose(model.description), ""]
     for name, target in model.targets.items():
-        remarks = f" ({'; '.join(map(_text, target.remarks))})" if target.remarks else ""
-        lines.append(f"- **{name}**: {_prose(target.summary)}{remarks}")
+        asides = "; ".join([_prose(target.asides[0]), *map(_text, target.asides[1:])])
+        lines.append(f"- **{name}**: {_prose(target.summary)} ({asides})")
+        lines += (f"  - {_text(line)}" for line in (target.arena.lines() if target.arena else ()))
     if model.accuracy:
         first, *rest = map(_text, model.accuracy.lines())
         lines += [f"- **accuracy** {first}", *(f"  - {line}" for line in rest)]
@@ -86,6 +87,11 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
 
 
 def _review(model: ModelReport, style: Style) -> Iterator[_Block]:
+    for target in model.targets.values():
+        if target.resolver:  # an indented block, which no line of it can close
+            code = [f"    {printable(line)}" for line in target.resolver]
+            head = "<details><summary>Kernels to register</summary>\n"
+            yield _Block(_LAYERS, head, code, tail="\n\n</details>")
     if comparison := model.comparison:
         lead = f"**Against** {_code(comparison.against)}: {comparison_summary(model, comparison)}"
         changes = change_table(comparison, style.verbose)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, figure, range_words
 from qlint.report.findings import Finding
-from qlint.support.wording import count, short_name
+from qlint.support.wording import count, short_name, size
 
 HEIGHT = 112
 STRIP_HEIGHT = 18
@@ -48,10 +48,13 @@ def plots(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> 
     """`flagged` has the findings of the layer at each place, worst first."""
     if not layers:
         return []
-    on_weights, on_ranges = {}, {}
+    on_weights, on_ranges, on_memory = {}, {}, {}
     for place, findings in flagged.items():
         for finding in reversed(findings):
             # A fault is only shaded in a plot that can show it.
+            if finding.rule.name == "arena-over-budget":
+                on_memory[place] = finding.level
+                continue
             of_weights = (
                 finding.rule.family == "granularity" or finding.rule.name == "granularity-regressed"
             )
@@ -61,6 +64,7 @@ def plots(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> 
                 on_ranges[place] = finding.level
     drawn = (
         _signal(layers, flagged),
+        _shaded(_memory(layers), on_memory),
         _shaded(_ranges(layers, on_ranges), on_ranges),
         _shaded(_bits(layers), on_weights),
         _shaded(_weight_scales(layers), on_weights),
@@ -121,6 +125,22 @@ def _signal(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -
         (lowest, f"lowest: {_name(layers[lowest])}, {measured[lowest]:.1f} dB"),
     )
     return _shaded(plot, blamed)
+
+
+def _memory(layers: Sequence[Layer]) -> Plot | None:
+    live = {place: it.live_bytes for place, it in enumerate(layers) if it.live_bytes}
+    if not live:
+        return None
+    top = live[peak := max(live, key=live.__getitem__)]
+    step = 1 << max(top.bit_length() - 2, 0)  # a power of two that fits two to four times
+    return Plot(
+        "Live memory",
+        "of tensors and scratch buffers in TFLite Micro's arena",
+        HEIGHT,
+        _paths((Bar("value", place, 0, used) for place, used in live.items()), 0, top),
+        [(_y(used, 0, top), size(used)) for used in range(0, top + 1, step)],
+        extreme=(peak, f"peak: {_name(layers[peak])}, {size(top)}"),
+    )
 
 
 def _ranges(layers: Sequence[Layer], levels: Mapping[int, str]) -> Plot | None:

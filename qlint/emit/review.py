@@ -20,6 +20,7 @@ PLACES = {
 
 _SUBJECTS = {
     "scheme": "scheme",
+    "arena": "arena",
     "io-type": "type",
     "io-order": "position",
     "io-shape": "shape",
@@ -51,16 +52,15 @@ def layer_table(model: ModelReport, name_width: int = 48) -> Table:
             range_words(layer.range) if layer.range else "",
             *_weight_cells(layer.weights),
             "" if layer.snr_db is None else f"{layer.snr_db:.1f}",
+            "" if layer.live_bytes is None else wording.size(layer.live_bytes),
             *[PLACES[place] for place in layer.placement.values()],
             " ".join(dict.fromkeys([f.code for f in flagged.get(layer.position, ())])),
         ]
         for layer in model.layers or ()
     ]
-    headings = "op", "type", "layer", "activations", "scale", "range"
-    return Table(
-        (*headings, "weights", "granularity", "bytes", "bits", "dB", *model.targets, "findings"),
-        rows,
-    )
+    headings = ["op", "type", "layer", "activations", "scale", "range"]
+    headings += "weights", "granularity", "bytes", "bits", "dB", "live"
+    return Table((*headings, *model.targets, "findings"), rows)
 
 
 def _activations(layer: Layer) -> str:

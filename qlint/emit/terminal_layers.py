@@ -20,7 +20,7 @@ _SHORTER = {
         *(("uint", "u"), ("int", "i"), ("float", "f")),
         *(("per-channel axis ", "ch:"), ("per-", ""), ("blocks of ", "blk")),
     ),
-    "bytes": ((" B", ""), ("iB", ""), (" ", "")),
+    **dict.fromkeys(("bytes", "live"), ((" B", ""), ("iB", ""), (" ", ""))),
     "type": (
         ("DEPTHWISE", "DW"),
         ("FULLY_CONNECTED", "FULLY_CONN"),

@@ -7,7 +7,7 @@ from textwrap import TextWrapper
 from qlint.emit import Style
 from qlint.emit.columns import lay_out, widest
 from qlint.emit.tables import Table, edit_table, site_table, summary_table
-from qlint.report.findings import Finding, ModelReport, Report
+from qlint.report.findings import Finding, ModelReport, Report, TargetReport
 from qlint.support.wording import inert, printable
 
 _SITES_SHOWN = 5
@@ -57,8 +57,9 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
         if oldest := model.oldest_release:
             lines.append(f"  {paint('needs ' + oldest.title, 'strong', style)}: {oldest.decider}")
     for name, target in model.targets.items():
-        remarks = f" ({printable('; '.join(target.remarks))})" if target.remarks else ""
-        lines.append(f"  {paint(name, 'strong', style)}: {target.summary}{remarks}")
+        asides = printable("; ".join(target.asides))
+        lines.append(f"  {paint(name, 'strong', style)}: {target.summary} ({asides})")
+        lines += (f"    {printable(line)}" for line in _needs(target, style))
     if model.accuracy:
         first, *rest = map(printable, model.accuracy.lines())
         lines += [f"  {paint('accuracy', 'strong', style)} {first}", *(f"    {it}" for it in rest)]
@@ -72,6 +73,17 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
     if not style.quiet:
         yield "\n".join(_changes(model, style))
         yield "\n".join(_layers(model, style))
+
+
+def _needs(target: TargetReport, style: Style) -> Iterator[str]:
+    """What the application has to give the runtime."""
+    yield from target.arena.lines() if target.arena else ()
+    if style.verbose:
+        yield from target.resolver
+    elif target.resolver:
+        methods = ", ".join(target.operators_to_register)
+        wrapper = TextWrapper(_HELP_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        yield from wrapper.wrap(f"register: {methods} (--verbose gives the lines)")
 
 
 def _changes(model: ModelReport, style: Style) -> Iterator[str]:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from qlint.changes import Change
     from qlint.layers import Layer, Port
     from qlint.report.accuracy import Accuracy
+    from qlint.report.arena import Arena
     from qlint.report.fixed import Fixed
     from qlint.report.hidden import Hidden
 
@@ -118,6 +119,15 @@ class TargetReport(NamedTuple):
     mac_share: float | None  # of multiply-accumulates; None if the model has none
     partitions: int
     remarks: tuple[str, ...]
+    tool: str = ""  # and its version, whose answer this predicts
+    arena: "Arena | None" = None
+    operators_to_register: tuple[str, ...] = ()  # methods of MicroMutableOpResolver
+    resolver: tuple[str, ...] = ()  # C++ lines that call them; untrusted
+
+    @property
+    def asides(self) -> tuple[str, ...]:
+        """What follows the summary, in brackets. Untrusted text."""
+        return f"for {self.tool}", *self.remarks
 
 
 class OldestRelease(NamedTuple):

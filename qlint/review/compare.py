@@ -49,6 +49,7 @@ class Comparer:
         self._old_of = match_layers(self._before, self._after)
         self.changes = [
             *self._scheme(old.scheme or "", new.scheme or ""),
+            *_arena_changes(old, new),
             *_port_changes("input", old.inputs, new.inputs),
             *_port_changes("output", old.outputs, new.outputs),
             *self._layers(),
@@ -122,6 +123,16 @@ class Comparer:
 
 def _effect(better: bool) -> Trend:
     return "better" if better else "worse"
+
+
+def _arena_changes(old: ModelReport, new: ModelReport) -> Iterator[Change]:
+    for name, target in new.targets.items():
+        before, after = old.targets[name].arena, target.arena
+        if before and after and before.total_32_bit != after.total_32_bit:
+            was, now = (f"{arena.total_32_bit:,} bytes" for arena in (before, after))
+            effect = _effect(after.total_32_bit < before.total_32_bit)
+            bounds = before.omitted or after.omitted
+            yield Change("arena", "changed" if bounds else effect, was, now)
 
 
 def _granularity(old: Weights, new: Weights, wanted: str) -> Iterator[Change]:

@@ -59,6 +59,7 @@ def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
         weights,
         {name: placement.status(node) for name, placement in visit.placements.items()},
         visit.accuracy.layers.get(node.position) if visit.accuracy else None,
+        visit.arena.live.get(node.position) if visit.arena else None,
     )
 
 

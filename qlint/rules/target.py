@@ -147,3 +147,57 @@ def already_compiled(visit: Visit) -> Iterator[Problem]:
     """
     for node in visit.graph.compiled:
         yield Problem(node, found=f"compiled by {COMPILED[node.op.custom_code]}")
+
+
+# Other compilers and releases lay out the interpreter's own part a little differently.
+_MARGIN_SHARE, _MARGIN_BYTES = 0.05, 128
+_TIGHT = (
+    "allow {:,} bytes, or read arena_used_bytes() on the board. A 64-bit host needs that much, "
+    "and optimized kernels add buffers of their own."
+)
+_UNCHECKED = "remove that cause, or drop max-arena and read arena_used_bytes() on the board."
+
+
+@rule("QL606", "error", "the arena does not fit", needs=["max-arena"], by_value=True, as_whole=True)
+def arena_over_budget(visit: Visit) -> Iterator[Problem]:
+    """With `--max-arena`: TFLite Micro needs a larger arena, or qlint cannot tell if it does.
+
+    In too small an arena, `AllocateTensors()` fails. It is an error if the model does not fit even
+    with 32-bit pointers and the reference kernels, or if its arena cannot be worked out. It is a
+    warning if it fits only narrowly, or only with 32-bit pointers.
+
+    The site is the operator at which most memory is in use.
+
+    Fix: shrink the tensors at the peak, with a smaller input, an earlier stride or fewer channels.
+      `--layers` shows the memory in use at each operator.
+    """
+    budget, arena = visit.policy.max_arena, visit.arena
+    if not budget:
+        return
+    wanted = f"{budget:,} bytes"
+    if arena is None:
+        message = f"the arena could not be checked against {wanted}"
+        why = visit.placements["tflm"].no_arena
+        yield Problem(None, cause=Cause("unchecked", f"{message}: {why}", help=_UNCHECKED))
+        return
+    needs = f"{arena.total_32_bit:,} bytes with 32-bit pointers and reference kernels"
+    own_part = arena.total_32_bit - arena.activations
+    if budget < arena.total_32_bit - _MARGIN_SHARE * own_part - _MARGIN_BYTES:
+        lead = "at least " * bool(arena.omitted)
+        cause = Cause("over", f"the arena does not fit in {wanted}: it takes {lead}{needs}")
+    elif arena.omitted:
+        message = f"the arena could not be checked against {wanted}: only a part of it is known"
+        for part in arena.omitted:
+            cause = Cause("unchecked", message, help=_UNCHECKED)
+            yield Problem(None, found=f"not counted: {part}", cause=cause)
+        return
+    elif budget < arena.enough:
+        message = f"the arena may not fit in {wanted}: it takes about {needs}"
+        cause = Cause("tight", message, "warning", _TIGHT.format(arena.enough))
+    else:
+        return
+    peak = arena.peak
+    at_peak = (n for n in visit.graph.nodes if peak and n.position == peak[:2])
+    details = (("in use", f"{peak.bytes:,} bytes"), ("by", peak.makeup)) if peak else ()
+    found = f"{arena.total_32_bit:,} bytes"
+    yield Problem(next(at_peak, None), found=found, expected=wanted, cause=cause, details=details)

@@ -54,6 +54,10 @@ def check_model(
         placements = {name: find_target(name).place(graph, policy) for name in policy.targets}
         visit = Visit(graph, policy, placements)
         report.scheme = visit.scheme
+        if placements:
+            from qlint.targets.framework.verdict import summarize
+
+            report.targets = {name: summarize(placed) for name, placed in placements.items()}
         if measure:
             report.accuracy = visit.accuracy = measure(graph)
             report.gaps += (f"{report.title}: {gap}" for gap in report.accuracy.gaps)
@@ -73,10 +77,6 @@ def check_model(
             report.oldest_release = oldest_release(graph, visit.survey)
         if proposals is not None:
             proposals += engine.proposals
-        if placements:
-            from qlint.targets.framework.verdict import summarize
-
-            report.targets = {name: summarize(placed) for name, placed in placements.items()}
     report.findings = sorted(findings, key=lambda finding: -LEVELS.index(finding.level))
     report.format, report.size, report.operators = model.format, model.size, len(graph.nodes)
     report.granularity = model_granularity(graph)

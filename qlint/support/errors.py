@@ -13,12 +13,12 @@ class ModelError(Exception):
     """A file cannot be read as a model. The message is a sentence for its owner."""
 
 
-def unknown(kind: str, given: str, known: Iterable[str]) -> UsageError:
-    """Build the error for a misspelt word, naming the nearest right one."""
+def unknown(kind: str, given: str, known: Iterable[str], likeness: float = 0) -> UsageError:
+    """Build the error for a misspelt word, naming the nearest right one that is so alike."""
     from difflib import get_close_matches
 
     spellings = {word.lower(): word for word in known}
-    nearest = get_close_matches(given.lower()[:100], spellings, n=1, cutoff=0)
+    nearest = get_close_matches(given.lower()[:100], spellings, n=1, cutoff=likeness)
     advice = f"; did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     if 1 < len(spellings) <= 12:
         advice += f" (choose from {', '.join(spellings.values())})"

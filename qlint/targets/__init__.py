@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from qlint.targets.framework.target import Target
 
+_LIKENESS = 0.75  # a slip of the hand. A name that is less alike is likely other hardware.
+
 
 def _modules() -> list[str]:
     inner = (module.removeprefix(f"{__name__}.") for module in modules_below(__name__))
@@ -46,4 +48,4 @@ def find_target(name: str) -> Target:
         if name == target.name or name in target.variants:
             return target
     family = all_targets().get(name.rpartition("-")[0])
-    raise unknown("target", name, (family and family.variants) or all_targets())
+    raise unknown("target", name, (family and family.variants) or all_targets(), _LIKENESS)

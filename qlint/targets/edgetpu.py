@@ -1,10 +1,11 @@
-"""The Coral Edge TPU, from its published model requirements and operator table."""
+"""The Coral Edge TPU, from its published requirements and from published compiled models."""
 
 from collections.abc import Callable, Iterable
 from math import prod
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.kernels.releases import PLACES, RELEASES, versions
 from qlint.support import wording
 from qlint.targets.framework import operands, remedies
 from qlint.targets.framework.constraints import (
@@ -27,11 +28,16 @@ from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import Effect, Placement, Target
+from qlint.targets.framework.versions import known_versions
 
 _TYPES = ("int8", "uint8")
 _INNER_AXES = 3  # any further ones are batch axes
 _CHANNEL_MULTIPLE = 4
 _CACHE_BYTES = 8 << 20
+# Coral gives no figures for these. Compiled models show a TRANSPOSE of 57,600 values mapped and one
+# of 147,456 left, and a bilinear resize to twice the size mapped and one from 33 to 513 left.
+_MOST_TRANSPOSED = 1 << 17
+_MOST_ENLARGED = 15
 
 
 def _activations(node: Node) -> tuple[Tensor, ...]:
@@ -68,7 +74,19 @@ def _channel_mean(node: Node) -> str | None:
 
 def _uneven_dilation(node: Node) -> str | None:
     height, width = dilations(node)
-    return None if height == width else f"{height} x {width}"
+    return None if height == width or 1 in node.weights.shape[1:3] else f"{height} x {width}"
+
+
+def _enlargement(node: Node) -> int:
+    extents = zip(node.input.shape[1:3], node.output.shape[1:3], strict=False)
+    return max((-(-after // max(before, 1)) for before, after in extents), default=1)
+
+
+def _repeated_runs(node: Node) -> str | None:
+    before, after = node.input.shape, node.output.shape
+    if all(old in (1, new) for old, new in zip(before, after, strict=False)):
+        return None
+    return f"{wording.shape(before)} to {wording.shape(after)}"
 
 
 def _inner_squeeze(node: Node) -> str | None:
@@ -101,6 +119,37 @@ def _more_than_zeros(node: Node, context: Context) -> Faults:
         zero = tensor.quantization.zero_point
         if tensor.dtype in _TYPES and context.value_range(tensor) not in (None, (zero, zero)):
             yield tensor, "other values"
+
+
+def _versions(opcode: str) -> range:
+    """Compiler 16 dates from a little before TFLite 2.7, which brought QUANTIZE's version 3."""
+    return range(1, 3) if opcode == "QUANTIZE" else versions(opcode, RELEASES[PLACES["tflite-2.7"]])
+
+
+# The compiler's TFLite sizes these operators' outputs only as they run, unless their shapes, axes
+# and paddings are constants.
+_SIZED_BY_INDICES = """ARG_MAX ARG_MIN BATCH_TO_SPACE_ND BROADCAST_TO EXPAND_DIMS FILL MEAN
+    MIRROR_PAD PAD PADV2 REDUCE_MAX REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR SLICE SPACE_TO_BATCH_ND SPLIT SPLIT_V STRIDED_SLICE SUM TILE TOPK_V2
+    TRANSPOSE TRANSPOSE_CONV"""
+_SIZED_BY_VALUES = ("RANGE", "UNIQUE", "WHERE")
+_STATIC = "every tensor's size must be known before the model runs"
+
+
+def _dynamic_tensors(placement: Placement) -> None:
+    graph = placement.graph
+
+    def refuse(node: Node, tensor: Tensor, found: str) -> None:
+        placement.reject(node, Reason("dynamic-shape", _STATIC, found, tensor, Outcome.REFUSED))
+
+    for node in graph.select(*_SIZED_BY_INDICES.split(), *_SIZED_BY_VALUES):
+        sizing = node.op.inputs if node.opcode in _SIZED_BY_VALUES else node.operands("index")
+        for tensor in filter(operands.not_constant, sizing):
+            refuse(node, tensor, "a size that is computed")
+    for tensor in graph.interface[0]:
+        if -1 in tensor.signature[1:]:  # an unknown batch is taken as 1
+            for node in graph.consumers.get(tensor, ())[:1]:
+                refuse(node, tensor, wording.shape(tensor.signature))
 
 
 _ONE_PARTITION = "no operator on the CPU may come between this one and the Edge TPU's partition"
@@ -139,12 +188,6 @@ _PARAMETERS = EachTensor(
     operands.values,
     lambda tensor: "none" if tensor.dtype in _TYPES and not tensor.quantized else None,
 )
-_STATIC = EachTensor(
-    "dynamic-shape",
-    "every extent but the first must be fixed",
-    _activations,
-    lambda tensor: wording.shape(tensor.signature) if -1 in tensor.signature[1:] else None,
-)
 _CONSTANT = constant(
     "computed-operand",
     "weights, biases, shapes and axes",
@@ -161,8 +204,22 @@ _REDUCES_OFF_BATCH = _off_batch(lambda node: indices(node.operand(1)))
 _TABLE: ConstraintTable = (
     ("ADD SUB MUL MAXIMUM MINIMUM RSQRT L2_NORMALIZATION QUANTIZE",),
     ("LOGISTIC TANH RELU RELU6 RELU_N1_TO_1",),
-    ("EXPAND_DIMS RESHAPE SLICE SPACE_TO_DEPTH TRANSPOSE",),
-    ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM",),
+    ("EXPAND_DIMS RESHAPE SLICE SPACE_TO_DEPTH",),
+    ("RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM",),
+    (
+        "TRANSPOSE",
+        within(
+            "transpose-size",
+            "a TRANSPOSE's size",
+            lambda n: n.input.elements,
+            high=_MOST_TRANSPOSED,
+        ),
+    ),
+    (
+        "RESIZE_BILINEAR",
+        within("resize-factor", "a bilinear resize's factor", _enlargement, high=_MOST_ENLARGED),
+    ),
+    ("TILE", check("tile-axes", "TILE must repeat only axes of size 1", _repeated_runs)),
     ("AVERAGE_POOL_2D MAX_POOL_2D", UNFUSED),
     (
         "CONCATENATION",
@@ -172,7 +229,7 @@ _TABLE: ConstraintTable = (
     ),
     (
         "CONV_2D DEPTHWISE_CONV_2D",
-        check("uneven-dilation", "the dilation must be equal on both axes", _uneven_dilation),
+        check("uneven-dilation", "a 2-D kernel's two dilations must be equal", _uneven_dilation),
     ),
     (
         "FULLY_CONNECTED",
@@ -191,12 +248,12 @@ _TABLE: ConstraintTable = (
     ("REDUCE_MAX REDUCE_MIN SUM", _REDUCES_OFF_BATCH),
     ("PACK", _off_batch(lambda node: [node.op.option("axis")])),
     ("PAD", _off_batch(_padded_axes)),
-    ("SPLIT", _off_batch(lambda node: indices(node.operand(0)))),
+    ("SPLIT", _off_batch(lambda node: indices(node.operand(0)) if node.op.outputs[1:] else ())),
     ("PRELU", _flat("alpha-shape", "alpha", operands.weights)),
     (
         "SOFTMAX",
         _flat("softmax-shape", "SOFTMAX's input", operands.first_input),
-        within("softmax-size", "SOFTMAX's length", lambda n: prod(n.input.shape[-1:]), high=16_000),
+        within("softmax-size", "SOFTMAX's length", lambda n: prod(n.input.shape[-1:]), high=16_384),
     ),
     ("SQUEEZE", check("inner-squeeze", "only leading axes may be squeezed", _inner_squeeze)),
     (
@@ -219,24 +276,26 @@ TARGETS = (
     Target(
         name="edgetpu",
         title="Coral Edge TPU",
+        tool="edgetpu_compiler 16.0",
         source="Coral's model requirements and operator table (coral.ai/docs/edgetpu/models-intro)",
         verified=(
-            "Not verified: there is no Edge TPU compiler to test against, so the tests only check "
-            "both sides of each condition as it is written here. The table comes from copies and "
-            "quotations of Coral's page. The compiler also leaves out large reshapes, some "
-            "resizes and newer operator versions, by limits that are not published."
+            "There is no Edge TPU compiler to test against. The table comes from copies of Coral's "
+            "page, corrected by the operators that published compiled models leave on the CPU, "
+            "and by the refusals that users report. The limits on TRANSPOSE and RESIZE_BILINEAR "
+            "lie between cases seen on either side. Large reshapes can be left out too."
         ),
         failure=Outcome.CPU,
         general=(
             typed("not-8-bit", "activations and weights", operands.values, _TYPES),
             _PARAMETERS,
-            _STATIC,
             _CONSTANT,
             _INNERMOST,
         ),
         exempt={_CONSTANT: ("BATCH_MATMUL",)},
         operators=by_operator(_TABLE),
         effects=(
+            known_versions("the compiler", _versions),
+            Effect(f"`dynamic-shape`: {_STATIC}, or the model is refused.", _dynamic_tensors),
             Effect(
                 "`single-partition`: unless it is given `-a`, the compiler makes one partition. "
                 "Operators before it, such as a float input's QUANTIZE, run on the CPU. So does "
@@ -253,11 +312,16 @@ TARGETS = (
         remedies=(
             *remedies.ACCELERATOR,
             Remedy(
+                "an operator that is newer than the compiler",
+                "replace the layer, or convert with TensorFlow 2.7.",
+                codes=["operator-version"],
+            ),
+            Remedy(
                 "operators after the partition",
                 "replace the operator that ends it, or give edgetpu_compiler the option -a.",
                 codes=["single-partition"],
             ),
         ),
-        caveat="an estimate from Coral's documents, with no Edge TPU compiler to test against",
+        caveat="an estimate, with no Edge TPU compiler to test against",
     ),
 )

@@ -16,6 +16,7 @@ from qlint.targets.framework.facts import NO_FLEX, FromTable
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import UNSUPPORTED, Effect, Placement, Target
+from qlint.targets.framework.versions import known_versions
 
 
 def _unshipped(node: Node) -> str | None:
@@ -46,25 +47,6 @@ def _rows(release: Release) -> ConstraintTable:
         rows.append(FromTable(fact, effect, on_litert=True))
     rows += (FromTable(fact, older.effect(fact, release)) for fact in older.FACTS)
     return [(row.fact.opcodes, row) for row in rows if row.effect != RUNS]
-
-
-def _versions(release: Release) -> Effect:
-    requirement = "an operator's version must be one that the release has, even in an unused code"
-
-    def apply(placement: Placement) -> None:
-        graph = placement.graph
-        for opcode, version in dict.fromkeys(graph.model.codes):
-            known = versions(opcode, release)
-            if opcode == "CUSTOM" or version in known:
-                continue
-            nodes = [n for n in graph.by_opcode.get(opcode, ()) if n.op.version == version]
-            found = f"version {version}" + (f" (it has up to {known[-1]})" if known else "")
-            for node in nodes if known else ():  # the others are unsupported
-                placement.reject(node, Reason("operator-version", requirement, found))
-            if not nodes:
-                placement.refuse(Reason("operator-version", requirement, f"{opcode} {found}"))
-
-    return Effect(f"`operator-version`: {requirement}.", apply)
 
 
 def _of_tensors(
@@ -103,7 +85,7 @@ def _effects(release: Release) -> list[Effect]:
     place = PLACES[release.name]
     unknown = {dtype for dtype, last in older.UNKNOWN_TYPES.items() if place <= PLACES[last]}
     return [
-        _versions(release),
+        known_versions("the release", lambda opcode: versions(opcode, release)),
         _of_tensors(
             "tensor-type",
             "each tensor, used or not, must have a type that the release knows",
@@ -150,6 +132,7 @@ def _target(name: str, release: Release, caveat: str = "") -> Target:
     return Target(
         name=name,
         title=f"{release.title}, with XNNPACK",
+        tool=release.wheel.replace("==", " "),
         source=f"{release.wheel} on x86-64. For older releases, see docs/runtimes.md",
         verified=(
             "The tests run each kernel with each type on the newest wheel, and a script does the "

@@ -161,6 +161,7 @@ TARGETS = (
     Target(
         name="sima-mla",
         title="SiMa MLA (2022 SDK)",
+        tool="the checker of SiMa's 2022 SDK",
         source=(
             "the checker for pre-quantized models in SiMa's 2022 SDK, with numeric limits from "
             "the documentation of its later model compiler"

@@ -78,6 +78,7 @@ EXAMPLES = {
     "cpu-fallback": lambda: (custom("Mine"), {"target": "ethos-u55"}),
     "wrong-on-target": lambda: (narrow_tanh(), {"target": "tflm"}),
     "target-caution": lambda: (custom("Mine"), {"target": "tflm"}),
+    "arena-over-budget": lambda: (conv(), {"max_arena": 256}),
     "lost-accuracy": lambda: sampled(chain(weak=2).quantized("int8")),
     "estimated-weight-damage": lambda: sampled(chain(weak=2).quantized("int16", per_channel=False)),
     "already-compiled": lambda: (custom("ethos-u"), {}),

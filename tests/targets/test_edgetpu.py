@@ -67,15 +67,34 @@ def dense(rows=1, **options):
     return Net((rows, 8)).dense("fc", **options)
 
 
+def transpose(shape):
+    return int8("TRANSPOSE", [shape, [0, 3, 1, 2]], (1, shape[3], *shape[1:3]))
+
+
+def resize(before, after):
+    return int8("RESIZE_BILINEAR", [(1, before, before, 4), [after] * 2], (1, after, after, 4))
+
+
+def tile(shape):
+    return int8("TILE", [shape, [whole // part for whole, part in zip(SHAPE, shape, strict=True)]])
+
+
+def split(axis, parts):
+    return single("SPLIT", "int8", [axis, SHAPE], *[SHAPE] * parts)
+
+
+def versioned(model, version):
+    model.main.operators[-1].version = version
+    return model
+
+
 CONDITIONS = [
     ("not-8-bit", Net(dtype="uint8").conv("conv"), Net(dtype="int16").conv("conv")),
     ("not-8-bit", conv(), conv(weight_dtype="int4")),
     ("not-8-bit", specimen("QUANTIZE", "uint8"), specimen("QUANTIZE", "float32")),
     ("unquantized", relu(), relu(scale=None, zero_point=None)),
-    ("dynamic-shape", relu(signature=(-1, 4, 4, 4)), relu(signature=(1, -1, 4, 4))),
     ("computed-operand", conv(), changed(conv(), conv__weights={"data": None})),
     ("computed-operand", conv(), changed(conv(), conv__bias={"data": None})),
-    ("computed-operand", pad(1), changed(pad(1), in1={"data": None})),
     ("outer-axes", relu((1, 1, 2, 2, 2)), relu((1, 2, 2, 2, 2))),
     ("outer-axes", relu((2, 2, 2)), relu((2, 1, 1, 2))),
     ("fused-activation", pool("MAX_POOL_2D", "NONE"), pool("MAX_POOL_2D", "RELU")),
@@ -84,6 +103,11 @@ CONDITIONS = [
     ("constant-input", join(5), join(0)),
     ("constant-among-inputs", join(5), join(5, 5)),
     ("uneven-dilation", conv(dilation_h_factor=2, dilation_w_factor=2), conv(dilation_h_factor=2)),
+    ("uneven-dilation", conv(kernel=1, dilation_w_factor=2), conv(dilation_w_factor=2)),
+    ("transpose-size", transpose((1, 20, 20, 144)), transpose((1, 32, 32, 144))),
+    ("resize-factor", resize(24, 48), resize(33, 513)),
+    ("resize-factor", resize(33, 33), resize(1, 33)),
+    ("tile-axes", tile((1, 1, 1, 4)), tile((1, 2, 2, 4))),
     ("weights-format", dense(), dense(weights_format=1)),
     ("dense-output", dense(1), dense(2)),
     ("channel-mean", reduce("MEAN", 3, (1, 3, 3, 8)), reduce("MEAN", -1, (1, 3, 3, 6))),
@@ -91,17 +115,38 @@ CONDITIONS = [
     *[("batch-axis", reduce(o, 1), reduce(o, 0)) for o in ("MEAN", "SUM", "REDUCE_MAX")],
     ("batch-axis", reduce("REDUCE_MIN", -3), reduce("REDUCE_MIN", -4)),
     ("batch-axis", pad(1), pad(0)),
-    ("batch-axis", int8("SPLIT", [1, SHAPE]), int8("SPLIT", [0, SHAPE])),
+    ("batch-axis", split(1, 2), split(0, 2)),
+    ("batch-axis", split(0, 1), split(-4, 2)),
     ("batch-axis", int8("PACK", [(1, 4, 4)] * 4, axis=1), int8("PACK", [(4, 4, 4)], axis=0)),
     ("alpha-shape", prelu((1, 1, 4)), prelu((4, 1, 4))),
     ("softmax-shape", softmax(1, 1, 8), softmax(1, 2, 8)),
-    ("softmax-size", softmax(1, 16_000), softmax(1, 16_001)),
+    ("softmax-size", softmax(1, 16_384), softmax(1, 16_385)),
     ("inner-squeeze", squeeze((1, 5, 10), (5, 10)), squeeze((5, 1, 10), (5, 10))),
     ("slice-strides", sliced(1), sliced(2)),
     ("ellipsis-mask", sliced(begin_mask=1), sliced(ellipsis_mask=1)),
     ("new-axis-mask", sliced(end_mask=1), sliced(new_axis_mask=1)),
     ("unsupported-operator", specimen("UNIDIRECTIONAL_SEQUENCE_LSTM"), specimen("LEAKY_RELU")),
 ]
+
+
+REFUSALS = [
+    ("dynamic-shape", relu(signature=(-1, 4, 4, 4)), relu(signature=(1, -1, 4, 4))),
+    ("dynamic-shape", pad(1), changed(pad(1), in1={"data": None})),
+    ("dynamic-shape", specimen("RESHAPE"), changed(specimen("RESHAPE"), in1={"data": None})),
+    ("dynamic-shape", specimen("GATHER"), int8("WHERE", [SHAPE])),
+    ("operator-version", specimen("LEAKY_RELU"), int8("GELU", [SHAPE])),
+    *[
+        ("operator-version", versioned(specimen(op), known), versioned(specimen(op), known + 1))
+        for op, known in {"TRANSPOSE_CONV": 3, "CONV_2D": 5, "QUANTIZE": 2, "EXP": 1}.items()
+    ],
+]
+
+
+@pytest.mark.parametrize(("code", "compiles", "stops"), REFUSALS)
+def test_what_the_compiler_cannot_load_refuses_the_whole_model(code, compiles, stops):
+    assert codes(compiles, TARGET, Outcome.REFUSED) == set()
+    assert codes(stops, TARGET, Outcome.REFUSED) == {code}
+    assert placed(stops, TARGET).verdict == "refused"
 
 
 def on_cpu(model):

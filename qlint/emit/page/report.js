@@ -1,6 +1,7 @@
 "use strict";
 
 const UNITS = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
+const inBytes = (text) => parseFloat(text) * UNITS[text.split(" ")[1]];
 
 // How the cells of a column become numbers. Other columns sort as text.
 const NUMBERS = {
@@ -8,7 +9,8 @@ const NUMBERS = {
   scale: Number,
   bits: Number,
   range: (text) => text.split("..").reduce((low, high) => high - low),
-  bytes: (text) => parseFloat(text) * UNITS[text.split(" ")[1]],
+  bytes: inBytes,
+  live: inBytes,
 };
 
 const cellsOf = (row) => Array.from(row.cells, (cell) => cell.textContent.trim());

@@ -29,6 +29,7 @@ class Visit(Memo):
         self.model = graph.model
         self.policy = policy
         self.placements = placements
+        self.arena = placements["tflm"].arena if "tflm" in placements else None
         self.measures = Measures(graph)
         self.survey = Survey(graph)
         self.scheme = detect_scheme(graph)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.analysis.policy import Policy
 from qlint.ir.graph import Graph, Node
@@ -13,6 +13,9 @@ from qlint.ir.ops import COMPILED
 from qlint.targets.framework.constraints import Constraint, Outcome, Reason
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.remedies import Remedy
+
+if TYPE_CHECKING:
+    from qlint.report.arena import Arena
 
 UNSUPPORTED = "unsupported-operator"
 OTHER_ACCELERATOR = "it must not be compiled for another accelerator"
@@ -47,6 +50,7 @@ class Target:
     suffixes: Sequence[str] = ()  # variants that behave alike, as in ethos-u55-128
     compiled_code: str | None = None  # the custom operator that its compiler writes
     compiled_for: Callable[[Node], str | None] | None = None  # the target that such a one names
+    tool: str = ""  # and its version, which every verdict names; by default `source`
     caveat: str = ""  # said with every verdict
     remedies: Sequence[Remedy] = ()
     runtime: str = ""  # its name in the kernel table, if it is a whole runtime
@@ -124,6 +128,9 @@ class Placement(Context):
         self.refusals: list[Reason] = []  # of the model as a whole
         self.removed: set[Node] = set()  # deleted, or merged into another operator
         self.remarks: list[str] = []  # said with the verdict
+        self.arena: Arena | None = None
+        self.no_arena = ""  # why not, on a target that has one
+        self.registrations: list[tuple[str, str]] = []  # a resolver's methods, with arguments
 
     @cached_property
     def malformed(self) -> set[Node]:

@@ -26,8 +26,18 @@ def summarize(placement: Placement) -> TargetReport:
         _mac_share(placement, runs),
         placement.partitions if runs else 0,
         tuple(filter(None, remarks)),
+        placement.target.tool or placement.target.source,
+        placement.arena,
+        tuple(method for method, _ in placement.registrations),
+        _resolver(placement.registrations),
     )
     return report._replace(summary=_summary(placement, report))
+
+
+def _resolver(calls: list[tuple[str, str]]) -> tuple[str, ...]:
+    declaration = f"static tflite::MicroMutableOpResolver<{len(calls)}> resolver;"
+    lines = [f"resolver.{method}({arguments});" for method, arguments in calls]
+    return (declaration, *lines) if calls else ()
 
 
 def _mac_share(placement: Placement, runs: bool) -> float | None:

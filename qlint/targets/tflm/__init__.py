@@ -6,7 +6,16 @@ from qlint.targets.framework.constraints import Outcome
 from qlint.targets.framework.remedies import TO_INT8, Remedy
 from qlint.targets.framework.table import by_operator
 from qlint.targets.framework.target import UNSUPPORTED, Target
-from qlint.targets.tflm import decode, kernels, loading, miscomputed, parameters, shapes
+from qlint.targets.tflm import (
+    arena,
+    decode,
+    kernels,
+    loading,
+    miscomputed,
+    parameters,
+    resolver,
+    shapes,
+)
 
 _REMEDIES = (
     Remedy(
@@ -75,18 +84,19 @@ TARGETS = (
     Target(
         name="tflm",
         title="TFLite Micro",
+        tool="tflite-micro 0.dev20261023 with reference kernels",
         source="tflite-micro 0.dev20261023, reference kernels, release build",
         verified=(
             "The tests run every kernel on the tflite-micro wheel, with each type and rank and on "
             "both sides of each limit, and compare its numbers with LiteRT's. Optimized kernels "
-            "such as CMSIS-NN, and whether the model fits the arena, are not covered."
+            "such as CMSIS-NN are not covered."
         ),
         failure=Outcome.REFUSED,
         general=(shapes.NO_EMPTY_OUTPUT,),
         operators=by_operator(
             *(m.TABLE for m in (kernels, shapes, parameters, loading, decode, miscomputed))
         ),
-        effects=loading.EFFECTS,
+        effects=(*loading.EFFECTS, arena.EFFECT, resolver.EFFECT),
         remedies=_REMEDIES,
         runtime=TFLM,
     ),

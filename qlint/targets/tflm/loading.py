@@ -1,10 +1,8 @@
 """What TFLite Micro needs of a model as a whole: tensors, subgraphs and custom operators."""
 
-from collections.abc import Iterable
-
 from qlint.ir.dtypes import KNOWN
-from qlint.ir.graph import Node
-from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.graph import Graph, Node
+from qlint.ir.model import ABSENT
 from qlint.ir.ops import CALLEES, SEQUENCE_LSTM
 from qlint.kernels.fact import Breach
 from qlint.kernels.loading import calls, is_flex
@@ -148,12 +146,12 @@ def _idle_subgraphs(placement: Placement) -> None:
         placement.remarks.append("only the first subgraph, and those that it calls, can be run")
 
 
-def _is_dynamic(tensors: Iterable[Tensor]) -> bool:
-    return any(-1 in tensor.signature[1:] for tensor in tensors)
+def has_dynamic_inputs(graph: Graph) -> bool:
+    return any(-1 in tensor.signature[1:] for tensor in graph.model.subgraphs[0].inputs)
 
 
 def _dynamic_inputs(placement: Placement) -> None:
-    if any(_is_dynamic(main.inputs) for main in placement.graph.model.subgraphs[:1]):
+    if has_dynamic_inputs(placement.graph):
         placement.remarks.append("inputs cannot be resized, so each dynamic extent stays as stored")
 
 
