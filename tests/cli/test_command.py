@@ -37,6 +37,7 @@ def test_the_text_report(folder):
         "  help: convert again from the float model.\n"
         "        TensorFlow: remove converter._experimental_disable_per_channel = True\n"
         "        AI Edge Quantizer: use QuantGranularity.CHANNELWISE\n"
+        "        qlint --fix --reference FLOAT_MODEL repairs this, with no new conversion.\n"
         "\n"
         "1 error in 1 model. Details: qlint --explain QL201\n"
     )
