@@ -49,9 +49,10 @@ def _target_blocks(target: Target) -> Iterator[str]:
     names = ", ".join(f"`{variant}`" for variant in target.variants)
     facts = {"Mirrors": target.source, "Verified": target.verified, "Also named": names}
     yield _bullets([f"{label}: {fact}" for label, fact in facts.items() if fact])
-    unlisted = "is not checked" if target.accepts_unlisted else target.failure
+    failure = target.failure.replace("the CPU", target.fallback)
+    unlisted = "is not checked" if target.accepts_unlisted else failure
     yield _wrap(
-        f"An operator that fails a constraint {target.failure}, unless the constraint says "
+        f"An operator that fails a constraint {failure}, unless the constraint says "
         f"otherwise. An operator that is not listed {unlisted}. The best verdict is "
         '"no known obstacle", which is not a promise that the model runs.'
     )

@@ -36,10 +36,13 @@ def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) ->
         for group in causes.groups(placement, outcome):
             at_operators = group.rejected[-1][0] is not None
             lead = (on_operators if at_operators else "@ refuses the model").replace("@", name)
+            lead = lead.replace("the CPU", placement.target.fallback)
             page = f"`qlint --explain {placement.target.name}` lists its limits."
             remedies = group.remedies or [advice if at_operators else _CHANGE_MODEL]
-            steps = "\n".join([*remedies, page])
-            cause = Cause(group.code, f"{lead}: {group.statement}", help=steps, target=name)
+            slight, cost = group.cost
+            steps = "\n".join(filter(None, [cost, *([] if slight else remedies), page]))
+            message = f"{lead}: {group.statement}"
+            cause = Cause(group.code, message, "note" if slight else None, steps, target=name)
             for node, reason in group.rejected:
                 if reason.code in placement.target.repeats and _explained(
                     visit, node, reason.tensor
@@ -89,7 +92,8 @@ def cpu_fallback(visit: Visit) -> Iterator[Problem]:
     """An accelerator leaves operators to the CPU.
 
     The model runs, but these operators are many times slower, the application must link their
-    kernels, and each hand-over between accelerator and CPU costs time.
+    kernels, and each hand-over between accelerator and CPU costs time. Where it costs little, as
+    with most of what XNNPACK leaves to LiteRT's own kernels, it is a note.
 
     Fix: change these layers and convert again. Each target's page lists its limits and remedies,
       as in `qlint --explain ethos-u55`.

@@ -54,6 +54,9 @@ def run_tflm(data, inputs, outputs):
 
 def attempt(runtime, data, inputs, outputs):
     try:
+        if runtime.endswith("_plans"):
+            plans = getattr(import_module("plan_worker"), runtime)(data)
+            return "ok", pack(map(np.array, plans)), ""
         if runtime == "tflm":
             return "ok", pack(run_tflm(data, unpack(inputs), outputs)), ""
         return "ok", pack(run_litert(data, unpack(inputs), runtime == "xnnpack")), ""

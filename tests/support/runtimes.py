@@ -16,6 +16,7 @@ from tests.support.helpers import missing, need_package
 from tests.support.runtime_worker import pack, unpack
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
+PACKAGES |= dict.fromkeys(("xnnpack_plans", "gpu_plans"), "ai_edge_litert")  # see `plan_worker`
 PACKAGES["tflm-dirty"] = PACKAGES["tflm"]  # with an arena that is not zeroed, as on a board
 
 

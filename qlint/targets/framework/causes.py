@@ -7,7 +7,7 @@ from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT
 from qlint.support import wording
 from qlint.targets.framework.constraints import Outcome, Reason
-from qlint.targets.framework.target import UNSUPPORTED, Placement
+from qlint.targets.framework.target import UNSUPPORTED, Cost, Placement
 
 Rejected = list[tuple[Node | None, Reason]]  # no node: the model as a whole
 
@@ -17,6 +17,7 @@ class Group(NamedTuple):
     statement: str  # never holds text from the model
     remedies: list[str]
     rejected: Rejected
+    cost: Cost
 
 
 def groups(placement: Placement, outcome: Outcome) -> Iterator[Group]:
@@ -27,10 +28,14 @@ def groups(placement: Placement, outcome: Outcome) -> Iterator[Group]:
         remedies = [
             f"{remedy.problem}: {remedy.fix}"
             for remedy in placement.target.remedies
-            if any(remedy.fits(node, reason, placement) for node, reason in rejected)
+            if (not remedy.codes or code in remedy.codes)  # spares a pass over every operator
+            and any(remedy.fits(node, reason, placement) for node, reason in rejected)
         ]
         statement = _unsupported(rejected) if code == UNSUPPORTED else requirement
-        yield Group(code, statement, remedies, rejected)
+        weigh = placement.target.cost if outcome is Outcome.CPU else None
+        nodes = [node for node, _ in rejected if node]
+        cost = weigh(code, nodes, placement) if weigh else Cost(False, "")
+        yield Group(code, statement, remedies, rejected, cost)
 
 
 def found(node: Node | None, reason: Reason) -> str:

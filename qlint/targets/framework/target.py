@@ -32,6 +32,13 @@ class Effect(NamedTuple):
     opcodes: Collection[str] = ()  # the page lists it with these operators, if with any
 
 
+class Cost(NamedTuple):
+    """What it costs that some operators fall back."""
+
+    slight: bool  # so that it is only a note
+    words: str
+
+
 @dataclass(eq=False, repr=False)
 class Target:
     """A runtime or an accelerator, and all that it asks of a model."""
@@ -55,6 +62,8 @@ class Target:
     remedies: Sequence[Remedy] = ()
     runtime: str = ""  # its name in the kernel table, if it is a whole runtime
     repeats: Collection[str] = ()  # codes that are no finding where a default rule gave one
+    fallback: str = "the CPU"  # what runs the operators that an accelerator leaves
+    cost: Callable[[str, list[Node], Placement], Cost] | None = None  # of those with one code
 
     @property
     def variants(self) -> list[str]:

@@ -24,7 +24,7 @@ def summarize(placement: Placement) -> TargetReport:
         rejected,
         len(graph.nodes) - len(rejected) if runs else 0,
         _mac_share(placement, runs),
-        placement.partitions if runs else 0,
+        placement.partitions if runs and len(rejected) < len(graph.nodes) else 0,
         tuple(filter(None, remarks)),
         placement.target.tool or placement.target.source,
         placement.arena,
@@ -45,7 +45,7 @@ def _mac_share(placement: Placement, runs: bool) -> float | None:
         return None
     macs = {node: max(node.macs, 0) for node in placement.graph.nodes}
     total = sum(macs.values())
-    lost = sum(macs[node] for node in placement.reasons if not placement.accepts(node))
+    lost = sum(macs[n] for n in placement.reasons if macs[n] and not placement.accepts(n))
     return (total - lost if runs else 0) / total if total else None
 
 
@@ -67,24 +67,22 @@ def _summary(placement: Placement, report: TargetReport) -> str:
 
 
 def _accelerated(placement: Placement, report: TargetReport, operators: str) -> list[str]:
-    on_cpu = f"{wording.count(len(report.rejected), 'operator')} on the CPU"
+    on_cpu = f"{wording.count(len(report.rejected), 'operator')} on {placement.target.fallback}"
     if programs := len(placement.graph.compiled):
         return [wording.count(programs, "compiled program"), on_cpu]
     if report.rejected and not report.partitions:
         return ["nothing is accelerated", on_cpu]
     words = [f"{report.operators:,} of {operators}"]
     if report.mac_share is not None:
-        words.append(f"{_percent(report.mac_share)} of multiply-accumulates")
+        words.append(f"{percent(report.mac_share)} of multiply-accumulates")
     return [*words, wording.count(report.partitions, "partition")]
 
 
 def _having(placement: Placement, outcome: Outcome) -> int:
-    return sum(
-        any(reason.outcome is outcome for reason in reasons)
-        for reasons in placement.reasons.values()
-    )
+    given = placement.reasons.items()
+    return len({node for node, reasons in given for reason in reasons if reason.outcome is outcome})
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Never round a part up to all, or down to nothing."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
