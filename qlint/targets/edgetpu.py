@@ -27,6 +27,7 @@ from qlint.targets.framework.geometry import dilations
 from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.table import ConstraintTable, by_operator
+from qlint.targets.framework.sizing import SIZED_BY
 from qlint.targets.framework.target import Effect, Placement, Target
 from qlint.targets.framework.versions import known_versions
 
@@ -126,13 +127,6 @@ def _versions(opcode: str) -> range:
     return range(1, 3) if opcode == "QUANTIZE" else versions(opcode, RELEASES[PLACES["tflite-2.7"]])
 
 
-# The compiler's TFLite sizes these operators' outputs only as they run, unless their shapes, axes
-# and paddings are constants.
-_SIZED_BY_INDICES = """ARG_MAX ARG_MIN BATCH_TO_SPACE_ND BROADCAST_TO EXPAND_DIMS FILL MEAN
-    MIRROR_PAD PAD PADV2 REDUCE_MAX REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR
-    RESIZE_NEAREST_NEIGHBOR SLICE SPACE_TO_BATCH_ND SPLIT SPLIT_V STRIDED_SLICE SUM TILE TOPK_V2
-    TRANSPOSE TRANSPOSE_CONV"""
-_SIZED_BY_VALUES = ("RANGE", "UNIQUE", "WHERE")
 _STATIC = "every tensor's size must be known before the model runs"
 
 
@@ -142,9 +136,9 @@ def _dynamic_tensors(placement: Placement) -> None:
     def refuse(node: Node, tensor: Tensor, found: str) -> None:
         placement.reject(node, Reason("dynamic-shape", _STATIC, found, tensor, Outcome.REFUSED))
 
-    for node in graph.select(*_SIZED_BY_INDICES.split(), *_SIZED_BY_VALUES):
-        sizing = node.op.inputs if node.opcode in _SIZED_BY_VALUES else node.operands("index")
-        for tensor in filter(operands.not_constant, sizing):
+    # Unlike today's LiteRT, the compiler's TFLite works out no such value before the first run.
+    for node in graph.select(*SIZED_BY):
+        for tensor in filter(operands.not_constant, map(node.operand, SIZED_BY[node.opcode])):
             refuse(node, tensor, "a size that is computed")
     for tensor in graph.interface[0]:
         if -1 in tensor.signature[1:]:  # an unknown batch is taken as 1

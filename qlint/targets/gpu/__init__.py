@@ -123,6 +123,7 @@ TARGETS = (
         name="gpu",
         title="LiteRT's GPU accelerator",
         source=f"the WebGPU accelerator in {NEWEST.wheel}, as CompiledModel applies it",
+        tool=f"{NEWEST.title}, WebGPU",
         verified=(
             "The tests compile models on lavapipe, a Vulkan driver for the CPU, and do not run "
             "them. Only the WebGPU backend was checked: OpenCL, Metal and the Interpreter's older "

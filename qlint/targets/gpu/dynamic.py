@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.table import names
+from qlint.targets.framework.sizing import SIZED_BY
 
 # LiteRT's kernels work these out before the first run if they know all the inputs by then.
 _FOLDS = """BROADCAST_ARGS CONCATENATION GATHER MEAN MUL RANGE REDUCE_ALL REDUCE_ANY REDUCE_MAX
@@ -20,22 +20,6 @@ def folded(context: Context) -> set[Tensor]:
         ):
             known.add(node.output)
     return known
-
-
-# The inputs whose values decide the size of an operator's output
-_SIZED_BY = {
-    """FILL MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM SPLIT TRANSPOSE_CONV
-    CONV_3D_TRANSPOSE WHERE""": (0,),
-    """ARG_MAX ARG_MIN BROADCAST_TO DILATE EXPAND_DIMS MEAN MIRROR_PAD ONE_HOT PAD PADV2 REDUCE_ALL
-    REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
-    RFFT2D SEGMENT_SUM SPARSE_TO_DENSE SUM TILE TOPK_V2 TRANSPOSE""": (1,),
-    "SCATTER_ND NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": (2,),
-    "BATCH_TO_SPACE_ND SLICE SPACE_TO_BATCH_ND SPLIT_V": (1, 2),
-    "RANGE": (0, 1, 2),
-    "STRIDED_SLICE": (1, 2, 3),
-    "UNIQUE": (0,),
-}
-SIZED_BY = {opcode: places for opcodes, places in _SIZED_BY.items() for opcode in names(opcodes)}
 
 
 def dynamic_outputs(context: Context) -> Iterator[tuple[Node, Tensor, str]]:

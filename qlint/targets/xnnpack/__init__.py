@@ -118,6 +118,7 @@ TARGETS = (
         name="xnnpack",
         title="XNNPACK, LiteRT's default accelerator for the CPU",
         source=f"{NEWEST.wheel} on x86-64, as the Interpreter applies it",
+        tool=f"{NEWEST.title} on x86-64",
         verified=(
             "The tests read the execution plan after XNNPACK has claimed its operators. Builds for "
             "Android and iOS were not checked."
