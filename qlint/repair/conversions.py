@@ -1,5 +1,7 @@
 """Edits that add or remove a QUANTIZE or a DEQUANTIZE."""
 
+from typing import Any
+
 import numpy as np
 
 from qlint.ir.dtypes import FLOATS, INTEGER_RANGE
@@ -9,6 +11,7 @@ from qlint.ir.ops import Trait
 from qlint.ir.quantization import real_range, same_parameters, scale_and_zero_point
 from qlint.measure.constants import dequantized
 from qlint.repair.editor import Editor
+from qlint.rewrite.document import is_circle, schema
 
 
 def convert(editor: Editor, edit: Convert) -> str:
@@ -40,8 +43,10 @@ def bypass(editor: Editor, edit: Bypass) -> str:
         source.dtype in FLOATS or same_parameters(source, result)
     )
     if not alike:
-        editor.put_after(node, editor.conversion(result.subgraph, source.index, result.index))
-        return "made the pair one QUANTIZE"
+        steps = _steps(editor, source, (source.index, result.index))
+        for step in steps:
+            editor.put_after(node, step)
+        return "made the pair one QUANTIZE" if len(steps) == 1 else "made the pair go through int8"
     for reader in graph.consumers.get(result, ()):
         editor.rewire(reader, "inputs", result, source.index)
     if result in graph.outputs:
@@ -68,11 +73,23 @@ def convert_port(editor: Editor, edit: ConvertPort) -> str:
     if dtype != inner.dtype:
         new = editor.new_tensor(inner, f"_{inner.dtype}", dtype, _covering(inner, dtype))
         ends = (new, inner.index) if is_input else (inner.index, new)
-        editor.put_at_edge(port.subgraph, is_input, editor.conversion(port.subgraph, *ends))
+        for step in _steps(editor, inner, ends):
+            editor.put_at_edge(port.subgraph, is_input, step)
     editor.replace_port(port, is_input, new)
     words = f"made the {'input' if is_input else 'output'} {dtype}"
     parameters = _covering(inner, dtype)
     return f"{words}, with {scale_and_zero_point(*parameters)}" if parameters else words
+
+
+def _steps(editor: Editor, like: Tensor, ends: tuple[int, int]) -> list[Any]:
+    """The conversions between two tensors. LiteRT gets from int16 to uint8 only through int8."""
+    source, result = (editor.document.subgraphs[like.subgraph].tensors[end] for end in ends)
+    narrows = (source.type, result.type) == (schema.TensorType.INT16, schema.TensorType.UINT8)
+    if not narrows or is_circle(editor.document):
+        return [editor.conversion(like.subgraph, *ends)]
+    given = result.quantization
+    middle = editor.new_tensor(like, "_int8", "int8", (given.scale[0], given.zeroPoint[0] - 128))
+    return [editor.conversion(like.subgraph, *it) for it in ((ends[0], middle), (middle, ends[1]))]
 
 
 def _covering(tensor: Tensor, dtype: str) -> Parameters | None:

@@ -87,6 +87,19 @@ def test_io_adds_or_removes_the_conversions(given, wanted, operators):
     assert_alike("litert", model.fixed.data, net.bytes())
 
 
+@pytest.mark.parametrize(("given", "wanted"), [("int16", "uint8"), ("uint8", "int16")])
+def test_io_goes_through_int8_where_no_kernel_converts(given, wanted):
+    net = Net(dtype=given).conv("conv")
+    model = fix(net, io=wanted)
+    assert (model.io, model.operators) == (f"{wanted} -> {wanted}", 4)
+    assert_alike("litert", model.fixed.data, net.bytes())
+
+
+def test_a_pair_through_float_that_no_one_kernel_replaces_goes_through_int8():
+    net = Net(dtype="int16").conv("a").dequantize("f").quantize("q", "uint8").conv("b")
+    assert_alike("litert", fix(net).fixed.data, net.bytes())
+
+
 @pytest.mark.parametrize(
     ("options", "changed"),
     [
