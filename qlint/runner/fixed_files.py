@@ -95,6 +95,8 @@ class FixedFiles:
         for endangered, why in (
             (known in self._read, "this run reads that file"),
             (known in self._written, "another repaired model has gone there"),
+            # It could lead to any model, and the user did not choose this name.
+            (path != self._output and os.path.islink(path), "that is a link to another file"),
             (is_stream(path) or (start and not schema_of(start)), "that file is not a model"),
         ):
             if endangered:

@@ -121,6 +121,15 @@ def test_nothing_is_overwritten(arguments, words):
     assert {file: Path(file).read_bytes() for file in files()} == before
 
 
+def test_a_link_in_the_outputs_place_is_not_followed():
+    faulty().save("m.tflite")
+    before = Net().conv("other").save("other.tflite").read_bytes()
+    os.symlink("other.tflite", "m.fixed.tflite")
+    done = command("m.tflite", "--fix", cwd=".")
+    assert (done.returncode, "a link to another file" in done.stderr) == (2, True)
+    assert Path("other.tflite").read_bytes() == before
+
+
 def test_it_is_no_setting():
     Path("qlint.toml").write_text("fix = true")
     with pytest.raises(qlint.UsageError, match="a gate must judge the model that is committed"):
