@@ -5,7 +5,7 @@ Each holds for the model that the rule saw, and names its parts by the rule's ow
 
 from typing import NamedTuple
 
-from qlint.ir.dtypes import NARROW
+from qlint.ir.dtypes import FLOATS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
 from qlint.ir.quantization import same_parameters
@@ -114,17 +114,19 @@ def may_cost(edit: Edit) -> bool:
 def requantize(
     graph: Graph, node: Node, per_channel: bool, from_reference: bool = False
 ) -> Requantize | None:
-    """None unless the layer has one matrix of weights, whose values and scales can be read."""
+    """None unless the layer has one matrix of weights, and it and the bias can be read."""
     weights = graph.stored(node.weights)
     readable = weights.storage and weights.dtype in NARROW and weights.quantized
-    # TFLite's uint8 kernels take only one scale.
-    refused = per_channel and weights.dtype == "uint8" and graph.model.format == "tflite"
+    if node.bias.dtype in INTEGER_RANGE and node.bias.constant:
+        readable = readable and node.bias.storage and node.input.quantization.scale > 0
+    if per_channel:  # TFLite's uint8 kernels take only one scale
+        refused = weights.dtype == "uint8"
+    else:  # and its dynamic-range depthwise kernel reads one for each channel
+        is_dynamic = node.input.dtype in FLOATS and weights is node.weights
+        refused = is_dynamic and node.opcode == "DEPTHWISE_CONV_2D"
     single = len(node.operands("weights", "kernel")) == 1
-    return (
-        Requantize(node, per_channel, from_reference)
-        if readable and single and not refused
-        else None
-    )
+    possible = readable and single and not (refused and graph.model.format == "tflite")
+    return Requantize(node, per_channel, from_reference) if possible else None
 
 
 def bypass(graph: Graph, node: Node, source: Tensor) -> Bypass | None:

@@ -14,7 +14,13 @@ from qlint.rewrite.document import Document
 from qlint.support.errors import ModelError
 
 # These list where each tensor lies, or how it is packed, by its index.
-_PLANS = ("OfflineMemoryAllocation", "COMPRESSION_METADATA")
+_TENSOR_PLANS = ("OfflineMemoryAllocation", "COMPRESSION_METADATA")
+# These go by the operators' places, or by how long each tensor is in use.
+_OPERATOR_PLANS = (
+    "OfflineMemoryAllocation",
+    "ONE_execution_plan_table",
+    "model_control_dependencies",
+)
 
 
 def apply(
@@ -31,11 +37,13 @@ def apply(
         done.append(doers[type(edit)](editor, edit) if touched.isdisjoint(parts) else None)
         touched |= parts if done[-1] else set()
     editor.finish()
-    grew = sum(len(subgraph.tensors or ()) for subgraph in document.subgraphs) > len(
-        graph.model.tensors
-    )
-    if grew and (plans := [name for name in _PLANS if name in graph.model.metadata]):
-        raise ModelError(f"it would need new tensors, which its {plans[0]} does not list")
+    tensors = sum(len(subgraph.tensors or ()) for subgraph in document.subgraphs)
+    for happened, plans, words in (
+        (tensors > len(graph.model.tensors), _TENSOR_PLANS, "need new tensors"),
+        (editor.moves_operators, _OPERATOR_PLANS, "add or remove operators"),
+    ):
+        if happened and (plan := next((p for p in plans if p in graph.model.metadata), None)):
+            raise ModelError(f"it would {words}, which its {plan} does not allow for")
     return done
 
 

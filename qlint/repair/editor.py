@@ -130,6 +130,11 @@ class Editor:
     def remove(self, node: Node) -> None:
         self._removed.add(node)
 
+    @property
+    def moves_operators(self) -> bool:
+        added = self._before, self._after, self._first, self._last
+        return bool(self._removed) or any(any(places.values()) for places in added)
+
     def finish(self) -> None:
         """Put the operators in order. LiteRT looks up even an unused operator code, so those go."""
         lists = [list(self._first[subgraph.index]) for subgraph in self.graph.model.subgraphs]

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Iterator
 from functools import cache
 from math import gcd
@@ -15,6 +16,7 @@ from qlint.support.errors import ModelError
 
 _WIDEST_ALIGNMENT = 1 << 14
 _FLATBUFFER_BYTES = (1 << 31) - (1 << 26)  # with room for the tables
+_ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError
 
 
 class Original:
@@ -44,7 +46,7 @@ class Original:
                     new.comment = old.comment
                     for member in old.infolist():
                         new.writestr(member, old.read(member))
-            except (zipfile.BadZipFile, RuntimeError, OSError, ValueError) as error:
+            except _ARCHIVE_ERRORS as error:
                 raise ModelError(f"the archive behind it cannot be copied: {error}") from None
         return file.getvalue()
 

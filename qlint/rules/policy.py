@@ -129,8 +129,10 @@ def _converted(visit: Visit, port: Tensor, is_input: bool, dtype: str) -> Conver
     scaled = (
         inner.dtype in INTEGER and inner.quantization.count == 1 and inner.quantization.scale > 0
     )
-    both_ports = inner in (graph.outputs if is_input else graph.inputs) and dtype == inner.dtype
-    possible = scaled and dtype in (*INTEGER, "float32") and not (both_ports or inner.constant)
+    # One tensor has one name and one type, so it cannot serve as two ports.
+    merges = dtype == inner.dtype and (inner in graph.inputs or inner in graph.outputs)
+    shared = merges or (port in graph.inputs and port in graph.outputs)
+    possible = scaled and dtype in (*INTEGER, "float32") and not (shared or inner.constant)
     return ConvertPort(port, is_input, inner, dtype) if possible else None
 
 
