@@ -45,7 +45,12 @@ class Measurement:
         self._request, self._sampling, self._progress = request, request.sampling, progress
         self._model = model = Loaded(request.model, request.path)
         self._graph = model.graph
-        self._samples = open_samples(request.sampling, model, 8 if request.figures_only else 16)
+        # A repaired model gets its original's samples, which go by the ranges of the inputs.
+        self._source = Loaded(request.made_from, request.path) if request.made_from else model
+        samples = open_samples(request.sampling, self._source, 8 if request.figures_only else 16)
+        own = {entry.subgraph: entry for entry in model.entries}
+        samples.by_entry = {own[entry.subgraph]: it for entry, it in samples.by_entry.items()}
+        self._samples = samples
         source = request.sampling.reference
         self._reference = Reference(source, model) if source is not None else None
         self._origin = origin(model)
@@ -62,9 +67,7 @@ class Measurement:
         reference, samples = self._reference, self._samples
         # Made-up samples leave ranges that real ones keep to, so their clipping does not count.
         clips = samples.synthetic and not reference
-        request, source = self._request, self._model
-        if request.made_from and not reference:
-            source = Loaded(request.made_from, request.path)
+        request, source = self._request, self._model if reference else self._source
         twins = Twins(source, reference.original if reference else None, clips)
         guessed = Twins(self._model, partial(unrounded, self._graph), clips)
         truth = partial(self._reference_runner, reference) if reference else self._twin(twins)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from qlint.ir.edits import Edit, needs_reference
 from qlint.ir.graph import Graph
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.fact import LITERT, TFLM, XNNPACK
+from qlint.kernels.loading import LITERT_CUSTOM
 from qlint.kernels.oldest import oldest_release
 from qlint.report.findings import LEVELS, Finding, Level, ModelReport, Site
 from qlint.rules import all_rules
@@ -154,13 +156,20 @@ class _Engine:
     def _with_repair(self, finding: Finding, shown: list[tuple[Problem, Site]]) -> Finding:
         own = [Proposal(finding.code, site, it.fix) for it, site in shown if it.fix is not None]
         self.proposals += own
-        if not own or self._settings.proof:  # what `--fix` has left, it could not repair
+        # What `--fix` has left, it could not repair.
+        if not own or self._settings.proof or not self._can_be_proved:
             return finding
         lacking = needs_reference(own[0].edit) and not self._settings.has_reference
         option = "--fix --reference FLOAT_MODEL" if lacking else "--fix"
         part = "this" if len(own) == len(shown) else f"{len(own):,} of these"
         help = f"{finding.help}\nqlint {option} repairs {part}, with no new conversion."
         return finding._replace(help=help, fixable=not lacking)
+
+    @cached_property
+    def _can_be_proved(self) -> bool:
+        graph = self._visit.graph
+        runs = all(node.op.custom_code in LITERT_CUSTOM for node in graph.select("CUSTOM"))
+        return runs or graph.model.format == "circle"
 
     def _shown(
         self, rule: Rule, finding: Finding, problems: list[Problem]

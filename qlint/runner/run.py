@@ -153,9 +153,10 @@ class Run:
     def _empty_folders(self, models: list[ModelReport]) -> list[ModelReport]:
         if not self._folders or self._config.get("allow-no-models"):
             return []
+        but = ", where --fix passes over .fixed files" * self._config.fixes
         fruitful = {os.path.abspath(model.path) for model in models}
         return [
-            ModelReport(folder, error="no model was found in this folder")
+            ModelReport(folder, error=f"no model was found in this folder{but}")
             for folder, files in self._folders.items()
             if fruitful.isdisjoint(map(os.path.abspath, files))
         ]

@@ -26,8 +26,8 @@ from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import dilations
 from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.remedies import Remedy
-from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.sizing import SIZED_BY
+from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import Effect, Placement, Target
 from qlint.targets.framework.versions import known_versions
 

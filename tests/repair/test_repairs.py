@@ -216,3 +216,19 @@ def test_circle_is_repaired_and_marked_as_not_run():
     assert "not run" in qlint.render(qlint.Report([model]))
     bias = next(t for t in view(model.fixed.data).tensors if t.name == "layer/bias")
     assert np.abs(bias.values() - good["layer/bias"].data).max() <= 50
+
+
+def test_wider_ports_change_no_figure_and_add_no_finding():
+    net = Net((1, 8, 8, 3))
+    net["input"].scale, net["input"].zero_point = 1, -128  # raw pixels
+    model = fix(net.conv("conv"), io="int16")
+    assert model.findings == []
+    assert model.fixed.proof.after.snr_db == pytest.approx(model.fixed.proof.before.snr_db, abs=0.5)
+
+
+def test_no_repair_is_offered_for_a_model_that_litert_cannot_run():
+    net = Net().conv("layer")
+    faults.requantize_bias(net, 50)
+    net.rescale("CUSTOM", "own").operator("own").custom_code = "Mine"
+    (finding,) = lint(net, select="QL332").findings
+    assert (finding.fixable, "--fix" in finding.help) == (False, False)
