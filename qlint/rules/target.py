@@ -181,7 +181,7 @@ def arena_over_budget(visit: Visit) -> Iterator[Problem]:
     wanted = f"{budget:,} bytes"
     if arena is None:
         message = f"the arena could not be checked against {wanted}"
-        why = visit.placements["tflm"].no_arena
+        why = visit.placements["tflm"].no_arena or "TFLite Micro refuses the model"
         yield Problem(None, cause=Cause("unchecked", f"{message}: {why}", help=_UNCHECKED))
         return
     needs = f"{arena.total_32_bit:,} bytes with 32-bit pointers and reference kernels"

@@ -114,4 +114,5 @@ def test_damaged_models_get_an_arena_or_a_reason():
         model = random_model(f"damaged arena {seed}", length=2, dtypes=("int8", "float32"))
         damage(model)
         placement = placed(model)
-        assert placement.no_arena or placement.arena.total > placement.arena.activations >= 0
+        if placement.verdict != "refused" and not placement.no_arena:
+            assert placement.arena.total > placement.arena.activations >= 0

@@ -79,6 +79,14 @@ def test_a_budget_that_cannot_be_checked_fails(model):
     assert verdicts(model, "1M") == [("error", "unchecked")]
 
 
+@pytest.mark.parametrize("file_format", ["tflite", "circle"])
+def test_a_refusal_is_given_as_the_reason(file_format):
+    model = specimen("CONV_2D", "uint8")
+    model.format = file_format
+    (finding,) = lint(model, max_arena="1M", select="QL606").findings
+    assert finding.message.endswith("bytes: TFLite Micro refuses the model")
+
+
 def test_a_part_that_is_over_the_budget_is_enough_to_tell():
     assert verdicts(changed(net(), input={"signature": (1, -1, -1, 4)}), 999) == [("error", "over")]
 
@@ -127,7 +135,8 @@ def test_reports_for_people(form):
         (custom("SignalPCAN"), "AddPCAN()"),
         (custom("CIRCULAR_BUFFER"), "AddCircularBuffer()"),
         (custom("ethos-u"), "AddEthosU()"),
-        (custom('My"Op\n'), r'AddCustom("My\"Op\n", &your_registration)'),
+        (custom('My"Op\n'), r'AddCustom("My\042Op\012", &your_registration)'),
+        (custom("\U0001f6001??/"), r'AddCustom("\360\237\230\2001\077\077/", &your_registration)'),
     ],
 )
 def test_resolver_lines(model, call):

@@ -138,7 +138,7 @@ class Placement(Context):
         self.removed: set[Node] = set()  # deleted, or merged into another operator
         self.remarks: list[str] = []  # said with the verdict
         self.arena: Arena | None = None
-        self.no_arena = ""  # why not, on a target that has one
+        self.no_arena = ""  # why not, if the target has one and takes the model
         self.registrations: list[tuple[str, str]] = []  # a resolver's methods, with arguments
 
     @cached_property

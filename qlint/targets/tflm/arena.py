@@ -90,15 +90,15 @@ def _arena(graph: Graph) -> Arena:
 
 def _measure(placement: Placement) -> None:
     if placement.verdict == "refused":
-        placement.no_arena = "TFLite Micro refuses the model"
-    elif _OFFLINE_PLAN in placement.graph.model.metadata:
+        return
+    if _OFFLINE_PLAN in placement.graph.model.metadata:
         placement.no_arena = "the model has a memory plan of its own, which qlint does not read"
     else:
         try:
             placement.arena = _arena(placement.graph)
         except TangledCallsError:
             placement.no_arena = "its subgraphs call each other too often to follow"
-    if placement.no_arena and placement.verdict != "refused":
+    if placement.no_arena:
         placement.remarks.append(f"the arena is unknown, since {placement.no_arena}")
 
 

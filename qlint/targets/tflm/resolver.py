@@ -1,7 +1,5 @@
 """The methods of `MicroMutableOpResolver` that register a model's kernels."""
 
-import json
-
 from qlint.ir.graph import Node
 from qlint.ir.ops import SEQUENCE_LSTM, TFLM_DECODE
 from qlint.targets.framework.target import UNSUPPORTED, Effect, Placement
@@ -20,11 +18,20 @@ _IRREGULAR = {
 }
 
 
+def _literal(text: str) -> str:
+    """A C++ string. An octal escape ends after three digits, and "??/" may be a trigraph."""
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
+        for byte in text.encode()
+    )
+    return f'"{"".join(escaped)}"'
+
+
 def _call(node: Node) -> tuple[str, str]:
     """A method and its arguments."""
     name = kernel(node)
     if node.opcode == "CUSTOM" and name not in (*SHIPPED_CUSTOM, "ethos-u"):
-        return "AddCustom", f"{json.dumps(name)}, &your_registration"
+        return "AddCustom", f"{_literal(node.op.custom_code)}, &your_registration"
     regular = name.title().replace("_", "") if name.isupper() else name.removeprefix("Signal")
     return f"Add{_IRREGULAR.get(name, regular)}", ""
 
