@@ -11,7 +11,7 @@ from tests.support.accelerators import (
     with_half_weights,
     working_model,
 )
-from tests.support.helpers import SAMPLES, command, lint
+from tests.support.helpers import ROOT, SAMPLES, command, lint
 from tests.support.sketches import Sketch
 from tests.support.specimens import codes
 
@@ -72,6 +72,7 @@ def test_the_verdict_names_the_operator_to_change_and_the_backend():
     assert "23 of 44 operators" in line
     assert "op 24 (TILE) and 4 others that it rejects wins back 21 operators" in line
     assert "only the WebGPU backend was checked" in line
+    assert line.strip() in (ROOT / "docs/targets.md").read_text()
 
 
 def test_float16_weights_are_left_only_in_a_split_model_and_are_a_note():

@@ -177,6 +177,8 @@ def looping():
         (layer("CONV_2D", "int8", weight_dtype="int4"), "ethos-u55", "8-bit weights"),
         (Net().conv("a").rescale("SIN", "b").conv("c"), "edgetpu", "the option -a"),
         (compiled_by_vela(), "ethos-u55", "before it was compiled"),
+        (compiled_by_vela(), "xnnpack", "before it was compiled"),
+        (compiled_by_vela(), "gpu", "before it was compiled"),
         (layer("CONV_2D", "uint8"), "tflm", "representative_dataset"),
         (single("TILE", "int8", [(2,), [2]], (4,)), "tflm", "tf.image.resize"),
         (single("SELECT", "bool", [(2,)] * 3, (2,)), "tflm", "tf.gather"),

@@ -89,13 +89,15 @@ TO_INT8 = (
     "AI Edge Quantizer: use recipe.static_wi8_ai8(), and calibrate"
 )
 
+ALREADY_COMPILED = Remedy(
+    "already compiled",
+    "start again from the model as it was before it was compiled.",
+    codes=["other-accelerator", "left-by-compiler"],
+)
+
 # For an accelerator with a compiler of its own, which computes only with integers
 ACCELERATOR = (
-    Remedy(
-        "already compiled",
-        "start again from the model as it was before it was compiled.",
-        codes=["other-accelerator", "left-by-compiler"],
-    ),
+    ALREADY_COMPILED,
     Remedy("float activations", TO_INT8, when=_floats("everywhere")),
     Remedy(
         "float inputs or outputs",

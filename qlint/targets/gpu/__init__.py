@@ -7,7 +7,7 @@ from qlint.kernels.fact import LITERT
 from qlint.kernels.releases import NEWEST
 from qlint.targets.framework import delegates
 from qlint.targets.framework.constraints import Constraint, Outcome, Reason
-from qlint.targets.framework.remedies import Remedy
+from qlint.targets.framework.remedies import ALREADY_COMPILED, Remedy
 from qlint.targets.framework.table import Opcodes, by_operator, names
 from qlint.targets.framework.target import Cost, Effect, Placement, Target
 from qlint.targets.gpu import dynamic, operators, partition
@@ -72,6 +72,7 @@ _EFFECTS = (
 )
 
 _REMEDIES = (
+    ALREADY_COMPILED,
     Remedy(
         "cut off",
         "these need no change. Replace the operators that the other findings name.",
@@ -123,7 +124,7 @@ TARGETS = (
         name="gpu",
         title="LiteRT's GPU accelerator",
         source=f"the WebGPU accelerator in {NEWEST.wheel}, as CompiledModel applies it",
-        tool=f"{NEWEST.title}, WebGPU",
+        tool=NEWEST.title,
         verified=(
             "The tests compile models on lavapipe, a Vulkan driver for the CPU, and do not run "
             "them. Only the WebGPU backend was checked: OpenCL, Metal and the Interpreter's older "

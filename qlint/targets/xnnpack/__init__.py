@@ -6,7 +6,7 @@ from qlint.kernels.releases import NEWEST
 from qlint.targets.framework import delegates
 from qlint.targets.framework.constraints import Outcome, Reason
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.remedies import TO_INT8, Remedy
+from qlint.targets.framework.remedies import ALREADY_COMPILED, TO_INT8, Remedy
 from qlint.targets.framework.table import by_operator
 from qlint.targets.framework.target import Cost, Effect, Placement, Target
 from qlint.targets.framework.verdict import percent
@@ -81,6 +81,7 @@ _EFFECTS = (
 )
 
 _REMEDIES = (
+    ALREADY_COMPILED,
     Remedy(
         "int16 activations",
         "a 16x8 MobileNet ran 14 times slower than its int8 version on x86-64. Stay in float, or "
