@@ -309,18 +309,18 @@ def bias_length(visit: Visit) -> Iterator[Problem]:
     """An integer layer's bias has another length than the layer has output channels, or is missing.
 
     LiteRT refuses the layer, and TFLite Micro reads past a short bias. LiteRT also refuses or
-    aborts on a CONV_2D or DEPTHWISE_CONV_2D with no bias at all.
+    aborts on a CONV_2D or DEPTHWISE_CONV_2D with no bias at all, in float too.
 
     Fix: give the layer one bias value for each output channel, even if they are all 0.
     """
     for node in visit.nodes(Trait.LAYER):
         channels, bias = node.weights.shape[node.row.axis : node.row.axis + 1], node.bias
-        if bias.shape == channels or not channels or node.input.dtype not in NARROW:
+        if bias.shape == channels or not channels:
             continue
         expected = wording.count(channels[0], "value")
         if bias is ABSENT and node.opcode in ("CONV_2D", "DEPTHWISE_CONV_2D"):
             yield Problem(node, ABSENT, "no bias", expected, _NO_BIAS)
-        elif bias.constant and bias.elements != channels[0]:
+        elif bias.constant and bias.elements != channels[0] and node.input.dtype in NARROW:
             yield Problem(node, bias, wording.count(bias.elements, "value"), expected)
 
 
