@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.kernels.reach import left_by_xnnpack, prepared
 
 # LITERT is its own kernels. XNNPACK, its default delegate, is named where it fails by itself.
 LITERT, XNNPACK, TFLM = "litert", "xnnpack", "tflm"
@@ -42,7 +43,14 @@ class Fact(NamedTuple):
 
     def on_litert(self, node: Node, graph: Graph) -> list[Breach]:
         breaches = list(self.check(node))
-        return [] if breaches and self.spared and self.spared(node, graph) else breaches
+        return [] if breaches and self._is_void(node, graph) else breaches
+
+    def _is_void(self, node: Node, graph: Graph) -> bool:
+        if TFLM not in self.fails and not prepared(node, graph):  # that one prepares all
+            return True
+        if set(self.fails) == {XNNPACK} and left_by_xnnpack(node):
+            return True
+        return self.spared is not None and self.spared(node, graph)
 
 
 def subject(node: Node) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qlint.ir.dtypes import FLOATS
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
-from qlint.ir.ops import LSTM_BIASES, LSTM_WEIGHTS, SVDF_BIAS
+from qlint.ir.ops import LSTM_BIASES, LSTM_WEIGHTS, SEQUENCE_LSTM, SVDF_BIAS
 from qlint.kernels.fact import (
     COMPARISONS,
     FAILS,
@@ -144,6 +144,16 @@ def _retyped(node: Node, graph: Graph) -> bool:
     return node.opcode == "ADD" and len(set(map(dtype, (*node.data, node.output)))) == 1
 
 
+def _diagonal(node: Node, _: Graph) -> bool:
+    """Diagonal recurrent weights stay float in a dynamic-range LSTM."""
+    direct, recurrent = (
+        {(t.dtype, len(t.shape)) for t in map(node.operand, positions) if t is not ABSENT}
+        for positions in (LSTM_WEIGHTS[:4], LSTM_WEIGHTS[4:])
+    )
+    takes_them = node.opcode == SEQUENCE_LSTM and node.input.dtype == "float32"
+    return takes_them and len(direct) == 1 and recurrent == {("float32", 1)}
+
+
 _CHANGE_TYPE = f"{COMPARISONS} ARG_MAX ARG_MIN".split()
 _KEEP_TYPE = " ".join(
     opcode
@@ -167,7 +177,7 @@ MIXTURES = (
     _alike(_KEEP_TYPE, "inputs and output", lambda node: (subject(node), *node.data, node.output)),
     _alike(COMPARISONS, "inputs", lambda node: node.data),
     # The basic LSTM kernel, the only one for uint8, has other operands in these places.
-    _alike(LSTMS, "weights", at(*LSTM_WEIGHTS))._replace(types="float32 int8"),
+    _alike(LSTMS, "weights", at(*LSTM_WEIGHTS))._replace(types="float32 int8", spared=_diagonal),
 )
 
 

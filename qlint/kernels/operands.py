@@ -94,6 +94,9 @@ WEIGHT_ZERO_POINTS = (
 
 
 def _several_scales(node: Node) -> Iterator[Breach]:
+    sums = node.opcode == "BATCH_MATMUL" and node.output.dtype == "int32"
+    if sums and node.output.quantization.count != 1:  # the kernel then reads no scale
+        return
     for tensor in node.data if node.opcode == "DEQUANTIZE" else _all_weights(node):
         if tensor.quantization.count > 1:
             yield Breach(tensor, f"{tensor.quantization.count} scales", "1 scale")

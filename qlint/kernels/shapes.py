@@ -25,6 +25,12 @@ def _indices(tensor: Tensor) -> Shape | None:
     return None if values is None else tuple(values.tolist())
 
 
+def _new_shape(node: Node) -> Shape | None:
+    """RESHAPE reads its operand only if that is an int32 vector, and otherwise its option."""
+    given = node.operand(1)
+    return _indices(given) if len(given.shape) == 1 and given.dtype == "int32" else None
+
+
 def _depth(node: Node, shape: Shape) -> str | None:
     weights = node.weights.shape
     if len(shape) != 4 or len(weights) != 4 or shape[3] <= 0 or weights[3] <= 0:
@@ -37,7 +43,7 @@ def _depth(node: Node, shape: Shape) -> str | None:
 
 
 def _count(node: Node, shape: Shape) -> str | None:
-    target = _indices(node.operand(1)) if len(node.operand(1).shape) == 1 else None
+    target = _new_shape(node)
     if not target or min(shape, default=1) <= 0 or min(target) < _OPEN or 0 in target:
         return None
     size = abs(prod(target))
@@ -89,7 +95,7 @@ def _result(node: Node, shapes: list[Shape]) -> Shape | None:
     if opcode in _KEEP_SHAPE.split():
         return reduce(_broadcast, shapes)
     if opcode == "RESHAPE":
-        return _indices(node.operand(1)) if len(node.operand(1).shape) == 1 else None
+        return _new_shape(node)
     if opcode == "TRANSPOSE":
         order = _indices(node.operand(1)) or ()
         return tuple(shape[n] for n in order) if sorted(order) == [*range(len(shape))] else None

@@ -1,0 +1,48 @@
+"""Which operators LiteRT prepares at all, and which of them it hands to XNNPACK."""
+
+from weakref import WeakKeyDictionary
+
+from qlint.ir.graph import Graph, Node
+from qlint.ir.ops import CALLEES, NO_ROW
+from qlint.ir.quantization import same_parameters
+
+_REACHED: WeakKeyDictionary[Graph, set[int]] = WeakKeyDictionary()
+
+
+def prepared(node: Node, graph: Graph) -> bool:
+    """LiteRT leaves alone a subgraph that no signature names and nothing calls."""
+    if graph not in _REACHED:
+        _REACHED[graph] = _reached(graph)
+    return node.op.subgraph in _REACHED[graph]
+
+
+def _reached(graph: Graph) -> set[int]:
+    everything = range(len(graph.model.subgraphs))
+    if any(nodes[0].row is NO_ROW for nodes in graph.by_opcode.values() if nodes):
+        return set(everything)  # an operator that qlint does not know may call any
+    callees: dict[int, list[int]] = {}
+    for node in graph.select(*CALLEES):
+        callees.setdefault(node.op.subgraph, []).extend(map(node.op.option, CALLEES[node.opcode]))
+    pending = [0, *(signature.subgraph for signature in graph.model.signatures)]
+    reached = set()
+    while pending:
+        reached.add(index := pending.pop())
+        pending += callees.pop(index, ())
+    return reached
+
+
+def left_by_xnnpack(node: Node) -> bool:
+    """Whether it declines this form of an operator, so that LiteRT's own kernel runs it."""
+    op = node.op
+    if not all(tensor.constant for tensor in node.operands("index", "bias")):
+        return True
+    if node.opcode == "CONCATENATION":
+        rescales = not all(same_parameters(tensor, node.output) for tensor in node.data)
+        return rescales or not 2 <= len(node.data) <= 5
+    if node.opcode == "SPLIT":
+        return not 2 <= len(op.outputs) <= 4
+    if node.opcode == "STRIDED_SLICE":
+        strides = node.operand(3).values()
+        masks = map(op.option, ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask"))
+        return any(masks) or strides is None or bool((strides != 1).any())
+    return node.opcode == "SOFTMAX" and op.option("beta") != 1
