@@ -119,13 +119,15 @@ class _Engine:
 
     def run(self, rule: Rule) -> Iterator[Finding]:
         visit, levels, targets = self._visit, self._settings.levels, self._visit.policy.targets
-        wanted = rule.code in self._settings.enabled or rule.obscures
+        always_on = not rule.needs and rule.family != "policy"
+        # An error that is not selected still means that no release runs the model.
+        decides = always_on and rule.level == "error"
+        wanted = rule.code in self._settings.enabled or rule.obscures or decides
         if not wanted or (visit.model.format == "circle" and not rule.circle):
             return
         # What was asked for can make an error of any policy rule.
         usual = "error" if rule.family == "policy" else rule.level
         visit.withheld = self._withholding.by_level[levels.get(rule.code, usual)]
-        always_on = not rule.needs and rule.family != "policy"
         causes: dict[Cause, list[Problem]] = defaultdict(list)
         for problem in rule.check(visit):
             causes[problem.cause].append(problem)

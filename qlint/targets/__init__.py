@@ -39,7 +39,7 @@ def all_targets() -> dict[str, Target]:
 @cache
 def find_target(name: str) -> Target:
     """Look up a lower-case name, with or without a variant's suffix."""
-    if name.startswith(("litert-", "tflite-")):
+    if name.startswith(("litert", "tflite")) and name != "litert":
         from qlint.targets.litert import release_target
 
         return release_target(name)

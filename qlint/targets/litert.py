@@ -162,7 +162,7 @@ def release_target(name: str) -> Target:
     if not before:
         raise UsageError(
             f"unknown release {name!r}: name one from {RELEASES[0].name} on, "
-            f"such as tflite-2.14, litert-1.2 or {NEWEST.name}"
+            f"such as tflite-2.14, litert-1.2 or {NEWEST.name}; TFLite Micro is tflm"
         )
     release = before[-1]
     probed = name == release.name or release.wheel.endswith(f"=={name.partition('-')[2]}")

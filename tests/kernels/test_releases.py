@@ -148,3 +148,8 @@ def test_the_target_reports_what_a_hidden_rule_would_have():
 )
 def test_the_least_version(model, version):
     assert least_version(graph_of(model).nodes[0]) == version
+
+
+def test_no_release_is_named_for_a_fault_that_is_only_ignored():
+    report = lint(Net(dtype="int16").rescale("HARD_SWISH", "act"), ignore="QL307")
+    assert (report.findings, report.oldest_release) == ([], None)

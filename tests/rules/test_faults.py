@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fixtures.net import Net
 from qlint.ir.dtypes import INTEGER_RANGE
 from tests.support.faults import FAULTS
 from tests.support.helpers import lint
@@ -55,3 +56,11 @@ def test_the_runtime_agrees(fault, runtime, outcome):
         error = np.abs(real(bad.last, result.outputs[0]) - right).max()
         seen = "ok" if error <= 0.03 * np.ptp(right) else "wrong"
     assert seen == outcome, result.message
+
+
+@pytest.mark.parametrize("layer", [Net.conv, Net.depthwise])
+def test_a_float_convolution_needs_a_bias_too(layer):
+    net = layer(Net(dtype="float32"), "layer")
+    net.operator("layer").inputs[2] = None
+    assert [finding.level for finding in lint(net, select="QL337").findings] == ["error"]
+    assert run("litert", net, random_inputs(net)).status == "refuses"
