@@ -6,6 +6,7 @@ here for what the output loses when that layer alone is quantized.
 
 import heapq
 from collections.abc import Callable, Mapping, Sequence
+from math import inf
 
 from qlint.ir.graph import Node
 from qlint.measure.twin import State, Twins
@@ -16,7 +17,7 @@ Trial = Callable[[Mapping[Node, State]], float]
 
 MOST_CULPRITS = 10
 MOST_TRIALS = 80  # in the search
-MOST_RUNS = MOST_TRIALS + 2 * MOST_CULPRITS + 3  # with those that tell the causes apart
+MOST_RUNS = MOST_TRIALS + 2 * MOST_CULPRITS + 5  # with those that tell the causes apart
 _NEGLIGIBLE = 0.03  # of the whole noise, or of the signal if that is less
 
 
@@ -47,10 +48,21 @@ def worst_layers(
     return sorted(found, key=lambda pair: -pair[1])
 
 
-def cause_of(twins: Twins, node: Node, noise: float, trial: Trial, has_better: bool) -> Damage:
-    """Whatever gives half the layer's noise without the others. Rounding cannot be had alone."""
-    if has_better and twins.constants[node] and trial({node: State.ROUNDED_WEIGHTS}) > noise / 2:
-        return "weights"
-    if twins.activations(node) and trial({node: State.CLIPPED}) > noise / 2:
-        return "clipping"
-    return "rounding"
+def causes(
+    twins: Twins, noises: Mapping[Node, float], trial: Trial, has_better: bool
+) -> dict[Node, Damage]:
+    """Whatever gives half a layer's noise without the others. Rounding cannot be had alone."""
+    found: dict[Node, Damage] = dict.fromkeys(noises, "rounding")
+
+    def test(damage: Damage, state: State, suspects: list[Node]) -> None:
+        # Noises add up, so one trial of them all clears most.
+        together = trial(dict.fromkeys(suspects, state)) if len(suspects) > 2 else inf
+        for node in suspects:
+            if together > noises[node] / 4 and trial({node: state}) > noises[node] / 2:
+                found[node] = damage
+
+    if has_better:
+        test("weights", State.ROUNDED_WEIGHTS, [node for node in noises if twins.constants[node]])
+    rest = [node for node in noises if found[node] == "rounding" and twins.activations(node)]
+    test("clipping", State.CLIPPED, rest)
+    return found

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from qlint.analysis.policy import IMAGENET, Pixels
 from qlint.ir.model import Tensor
@@ -90,6 +89,8 @@ def images(
 
 
 def _read(file: str, size: tuple[int, int], mode: str) -> NDArray[np.float64]:
+    from PIL import Image, ImageOps
+
     try:
         with Image.open(file) as image:
             if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):

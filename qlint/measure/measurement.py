@@ -31,6 +31,7 @@ Start = Callable[[], Run]  # loads a model afresh, since a streaming one remembe
 _SEARCH_MACS, _SEARCH_SAMPLES = 2.5e8, (2, 16)
 # A trial also costs about this many of them for each weight that it loads. All the trials get:
 _LOADING_MACS, _ALL_TRIALS_MACS = 200, 1e12
+_REMEMBERED_BYTES = 1 << 20
 _FAINT = "the output '{}' stays near 0 on all these samples, so they say little of it"
 
 
@@ -38,6 +39,28 @@ class _Compared(NamedTuple):
     loss: Loss
     hardest: Mapping[tuple[int, int], list[Arrays]]  # by an output's subgraph and tensor
     gaps: Sequence[str]
+
+
+def _remembering(start: Start) -> Start:
+    """After one pass over the samples, later ones get its outputs, if those are small."""
+    known: dict[tuple[Entry, int], Arrays] = {}
+    size = 0
+
+    def restart() -> Run:
+        if known and size <= _REMEMBERED_BYTES:
+            return lambda entry, inputs, done, total: known[entry, done]
+        run = start()
+
+        def record(entry: Entry, inputs: Arrays, done: int, total: int) -> Arrays:
+            nonlocal size
+            outputs = run(entry, inputs, done, total)
+            if (size := size + sum(it.nbytes + 200 for it in outputs)) <= _REMEMBERED_BYTES:
+                known[entry, done] = outputs
+            return outputs
+
+        return record
+
+    return restart
 
 
 class Measurement:
@@ -71,6 +94,7 @@ class Measurement:
         twins = Twins(source, reference.original if reference else None, clips)
         guessed = Twins(self._model, partial(unrounded, self._graph), clips)
         truth = partial(self._reference_runner, reference) if reference else self._twin(twins)
+        truth = _remembering(truth)
         own = self._runner(self._model.runnable(), "the model")
         measured, estimated = self._compare(truth(), own, samples.entries), None
         del own
@@ -203,12 +227,10 @@ class Measurement:
         if not found:
             return loss
         has_better = self._reference is not None
+        causes = {} if only_weights else blame.causes(twins, dict(found), trial, has_better)
         culprits = tuple(
-            Culprit(*node.position, node.layer, decibels_of(noise), cause)
+            Culprit(*node.position, node.layer, decibels_of(noise), causes.get(node, "weights"))
             for node, noise in found
-            for cause in [
-                "weights" if only_weights else blame.cause_of(twins, node, noise, trial, has_better)
-            ]
         )
         nodes = [node for node, _ in found]
         spared = twins.build(state, dict.fromkeys(nodes, State.FLOAT))
