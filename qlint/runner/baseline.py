@@ -71,12 +71,19 @@ class Baseline:
     def remarks(self, checked: Checked, folders: Iterable[str], verbose: bool) -> Iterator[str]:
         used, judged = _hidden_in(checked), self._judge(checked, folders)
         fixed = sorted(e for e, count in self._all() if count > used[e] and judged(e))
+        shown = {
+            (self.place(model.path), finding.code, layer)
+            for _, model in (checked if fixed else ())
+            for finding in model.findings
+            for layer in ("", *(site.label for site in finding.sites))  # "" is the whole model
+        }
         for entry in fixed[: None if verbose else _FIXED_LISTED]:
             layer = f" at {wording.short_name(entry.layer)}" if entry.layer else ""
-            yield f"{self.path}: fixed: {entry.rule}{layer} in {entry.path}"
+            state = "changed" if (entry.path, entry.rule, entry.layer) in shown else "fixed"
+            yield f"{self.path}: {state}: {entry.rule}{layer} in {entry.path}"
         if fixed:
             amount = wording.inflect("{n} {entry is|entries are}", len(fixed))
-            yield f"{self.path}: {amount} fixed or ignored; --write-baseline updates the file"
+            yield f"{self.path}: {amount} out of date; --write-baseline updates the file"
         elif any(not entry.level for entry in used):
             yield (
                 f"{self.path}: entries with no level also hide a finding that has become worse; "

@@ -171,3 +171,11 @@ def test_an_unknown_target_suggests_only_what_is_close(given, meant):
     with pytest.raises(qlint.UsageError, match="choose from") as caught:
         lint(net(), target=given)
     assert (f"did you mean {meant!r}" if meant else f"{given!r} (choose") in str(caught.value)
+
+
+def test_an_arena_that_outgrew_its_baseline_is_not_called_fixed(tmp_path):
+    net().save(tmp_path / "m.tflite")
+    command("m.tflite", "--max-arena=1k", "--write-baseline=known.json", cwd=tmp_path)
+    net(64).save(tmp_path / "m.tflite")
+    done = command("m.tflite", "--max-arena=1k", "--baseline=known.json", cwd=tmp_path)
+    assert (done.returncode, "changed: QL606" in done.stdout) == (1, True)
