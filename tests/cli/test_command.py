@@ -16,13 +16,6 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and 
 CHANNEL = "--granularity", "channel"
 
 
-@pytest.fixture
-def folder(tmp_path):
-    Net().conv("net/a/Conv2D").save(tmp_path / "good.tflite")
-    Net().conv("net/a/Conv2D", per_channel=False).save(tmp_path / "bad.tflite")
-    return tmp_path
-
-
 def test_the_text_report(folder):
     done = command("bad.tflite", *CHANNEL, cwd=folder)
     assert (done.returncode, done.stderr) == (1, "")

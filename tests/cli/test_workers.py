@@ -9,18 +9,10 @@ import time
 
 import pytest
 
-from fixtures.net import Net
 from tests.support.helpers import command, start
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and terminals")
 CHANNEL = "--granularity", "channel"
-
-
-@pytest.fixture
-def folder(tmp_path):
-    Net().conv("net/a/Conv2D").save(tmp_path / "good.tflite")
-    Net().conv("net/a/Conv2D", per_channel=False).save(tmp_path / "bad.tflite")
-    return tmp_path
 
 
 TWO_CORES = "import os; os.sched_getaffinity = lambda process: {0, 1}"
