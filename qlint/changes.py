@@ -18,3 +18,4 @@ class Change(NamedTuple):
     name: str | None = None  # the layer's or tensor's; untrusted
     port: str | None = None  # as in "output 1"
     target: str | None = None
+    short_name: str = ""  # what reports call the layer

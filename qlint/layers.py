@@ -39,6 +39,7 @@ class Layer(NamedTuple):
     placement: Mapping[str, str]  # by target: accepted, removed, cpu, wrong or refused
     snr_db: float | None = None  # of its output on `--samples`, with all the damage before it
     live_bytes: int | None = None  # of TFLite Micro's arena, in tensors and scratch, as it runs
+    short_name: str = ""  # what reports call it
 
     @property
     def position(self) -> tuple[int, int]:

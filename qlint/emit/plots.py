@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, figure, range_words
 from qlint.report.findings import Finding
-from qlint.support.wording import count, short_name, size
+from qlint.support.wording import count, size
 
 HEIGHT = 112
 STRIP_HEIGHT = 18
@@ -232,4 +232,4 @@ def _paths(bars: Iterable[Bar], bottom: float, top: float) -> dict[str, str]:
 
 
 def _name(layer: Layer) -> str:
-    return short_name(layer.name, 28) or layer.opcode
+    return layer.short_name or layer.opcode

@@ -8,7 +8,7 @@ from qlint.emit.tables import Table, operator_number
 from qlint.layers import Layer, Weights, figure, grain_words, range_words
 from qlint.report.findings import Comparison, Finding, ModelReport
 from qlint.support import wording
-from qlint.support.wording import printable, short_name
+from qlint.support.wording import printable
 
 PLACES = {
     "accepted": "yes",
@@ -40,13 +40,13 @@ _EFFECTS = ("worse", "better", "changed")
 _ROWS_PER_KIND = 5
 
 
-def layer_table(model: ModelReport, name_width: int = 48) -> Table:
+def layer_table(model: ModelReport) -> Table:
     flagged = model.findings_by_layer()
     rows = [
         [
             operator_number(*layer.position),
             printable(layer.custom_code or layer.opcode),
-            short_name(layer.name, name_width),
+            layer.short_name,
             _activations(layer),
             "" if layer.scale is None else figure(layer.scale),
             range_words(layer.range) if layer.range else "",
@@ -107,12 +107,12 @@ def _where(changes: Sequence[Change]) -> str:
     first = changes[0]
     if len(changes) > 1:
         return wording.count(len(changes), "layer")
-    return first.port or _layer_words(first.subgraph or 0, first.operator, first.name)
+    return first.port or _layer_words(first.subgraph or 0, first.operator, first.short_name)
 
 
-def _layer_words(subgraph: int, operator: int | None, name: str | None) -> str:
+def _layer_words(subgraph: int, operator: int | None, name: str) -> str:
     number = "" if operator is None else f"op {operator_number(subgraph, operator)}"
-    return f"{number} {short_name(name or '', 24)}".strip()
+    return f"{number} {name}".strip()
 
 
 def _finding_rows(state: str, findings: Iterable[Finding], verbose: bool) -> Iterator[list[str]]:
@@ -124,5 +124,5 @@ def _finding_rows(state: str, findings: Iterable[Finding], verbose: bool) -> Ite
             continue
         for site in finding.sites:
             operator = site.operator if state == "new" else None  # the old index would mislead
-            name = site.layer or site.name or site.opcode
+            name = site.short_name or site.opcode or ""
             yield [state, subject, "", "", _layer_words(site.subgraph, operator, name)]

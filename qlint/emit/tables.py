@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from qlint.report.findings import Finding, Report, Site
-from qlint.support.wording import printable, short_name
+from qlint.support.wording import printable
 
 if TYPE_CHECKING:
     from qlint.report.fixed import Fixed
@@ -42,7 +42,7 @@ def site_table(finding: Finding, most: int | None = None) -> Table:
         [
             operator_number(site.subgraph, site.operator),
             site.opcode or "",
-            short_name(site.layer or site.name or ""),
+            site.short_name,
             *map(printable, facts(site)),
         ]
         for site in sites
@@ -66,5 +66,5 @@ def summary_table(report: Report, verbose: bool) -> Table:
 
 
 def edit_table(fixed: "Fixed") -> Table:
-    rows = [[it.rule, it.opcode or "", short_name(it.layer), it.edit] for it in fixed.edits]
+    rows = [[it.rule, it.opcode or "", it.short_name, it.edit] for it in fixed.edits]
     return Table(("rule", "type", "layer", "edit"), rows).without_empty_columns()

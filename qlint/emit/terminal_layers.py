@@ -10,7 +10,7 @@ from qlint.report.findings import ModelReport
 
 WIDTH = 100
 
-_WHOLE_NAME = 200
+_WIDEST_TYPE = 200
 _LEAST = {"layer": 16, "type": 11}  # what these are cut to before any other column is cut
 _CODES_PER_LINE = 2
 _MARKS = dict(zip(PLACES.values(), "+-c!x", strict=True))
@@ -33,7 +33,7 @@ Columns = dict[str, list[str]]
 
 def layer_lines(model: ModelReport) -> Iterator[str]:
     """The headings, a line or more for each operator, and a legend if there is need of one."""
-    table = layer_table(model, _WHOLE_NAME)
+    table = layer_table(model)
     columns = dict(zip(table.headings, map(list, zip(*table.rows, strict=True)), strict=True))
     grains = columns.pop("granularity")
     columns["weights"] = list(map(str.strip, map("{} {}".format, columns["weights"], grains)))
@@ -105,7 +105,7 @@ def _fitted(columns: Columns) -> dict[str, int]:
     """Names give way first, down to what is still readable, and then whatever is widest."""
     widths, least = _widths(columns), _least(columns)
     if "type" in widths:
-        widths["type"] = min(widths["type"], _WHOLE_NAME)  # a custom code can be any length
+        widths["type"] = min(widths["type"], _WIDEST_TYPE)  # a custom code can be any length
     while _excess(widths) > 0:
         spare = {heading: widths[heading] - least[heading] for heading in least}
         if max(spare.values(), default=0) <= 0:

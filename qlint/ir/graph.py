@@ -182,6 +182,24 @@ class Graph:
         """The operators that hold an accelerator's program."""
         return [node for node in self.select("CUSTOM") if node.op.custom_code in COMPILED]
 
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """What reports call each layer and activation, by its whole name."""
+        from qlint.support.names import distinct_names
+
+        # A module's name goes to its weighted layer, rather than to a reshape beside it.
+        layers = [node.layer for node in self.select(Trait.LAYER)]
+        made = [t.name for op in self.model.operators for t in op.outputs]
+        given = [t.name for subgraph in self.model.subgraphs for t in subgraph.inputs]
+        return distinct_names(filter(None, layers + made + given))
+
+    def short_name(self, name: str) -> str:
+        if name in self.short_names:
+            return self.short_names[name]
+        from qlint.support.names import short_name
+
+        return short_name(name)
+
     def upstream(self, tensors: Iterable[Tensor]) -> set[Node]:
         """Every node that these tensors are computed from."""
         reached: set[Node] = set()

@@ -228,8 +228,11 @@ class Measurement:
             return loss
         has_better = self._reference is not None
         causes = {} if only_weights else blame.causes(twins, dict(found), trial, has_better)
+        named = self._graph.short_name
         culprits = tuple(
-            Culprit(*node.position, node.layer, decibels_of(noise), causes.get(node, "weights"))
+            Culprit(
+                *node.position, named(node.layer), decibels_of(noise), causes.get(node, "weights")
+            )
             for node, noise in found
         )
         nodes = [node for node, _ in found]

@@ -39,7 +39,7 @@ class Figures(NamedTuple):
 class Culprit(NamedTuple):
     subgraph: int
     operator: int
-    layer: str  # untrusted
+    layer: str  # its short name; untrusted
     snr_db: float  # of the worst output, when this layer alone is quantized
     cause: Damage
 

@@ -15,6 +15,7 @@ class Held(NamedTuple):
     tensor: int | None  # None: a kernel's scratch buffer
     name: str  # untrusted
     bytes: int
+    short_name: str
 
 
 class Peak(NamedTuple):
@@ -31,7 +32,7 @@ class Peak(NamedTuple):
     def makeup(self) -> str:
         """Untrusted text."""
         parts = [
-            f"{wording.short_name(held.name) or f'tensor {held.tensor}'} {wording.size(held.bytes)}"
+            f"{held.short_name or f'tensor {held.tensor}'} {wording.size(held.bytes)}"
             for held in self.tensors[:_HELD_SHOWN]
         ]
         others = len(self.tensors) - len(parts)

@@ -45,6 +45,7 @@ class Site(NamedTuple):
     found: str
     expected: str
     details: tuple[tuple[str, str], ...] = ()  # labelled facts that say more than `found`
+    short_name: str = ""  # what reports call the layer, or else the tensor
 
     @property
     def label(self) -> str:

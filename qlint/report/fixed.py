@@ -13,6 +13,7 @@ class Applied(NamedTuple):
     opcode: str | None
     layer: str
     edit: str
+    short_name: str
 
 
 class Proof(NamedTuple):

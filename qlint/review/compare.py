@@ -91,11 +91,18 @@ class Comparer:
             else:
                 changes = self._layer(self._before[counterpart], new)
             for change in changes:
-                yield change._replace(subgraph=new.subgraph, operator=new.operator, name=new.name)
+                yield change._replace(
+                    subgraph=new.subgraph,
+                    operator=new.operator,
+                    name=new.name,
+                    short_name=new.short_name,
+                )
         kept = set(self._old_of.values())
         for place, old in enumerate(self._before):
             if place not in kept:
-                yield Change("removed", "changed", old.opcode, "", name=old.name)
+                yield Change(
+                    "removed", "changed", old.opcode, "", name=old.name, short_name=old.short_name
+                )
 
     def _layer(self, old: Layer, new: Layer) -> Iterator[Change]:
         if old.opcode != new.opcode:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from qlint.layers import Layer
-from qlint.support.wording import layer_name
+from qlint.support.names import layer_name
 
 T = TypeVar("T")
 Key = Callable[[T], Hashable]  # a false value means that the item cannot be told by this key

@@ -60,6 +60,7 @@ def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
         {name: placement.status(node) for name, placement in visit.placements.items()},
         visit.accuracy.layers.get(node.position) if visit.accuracy else None,
         visit.arena.live.get(node.position) if visit.arena else None,
+        visit.graph.short_name(node.layer),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from qlint.report.findings import LEVELS, ModelReport
 from qlint.report.hidden import Entry
 from qlint.runner.file import Job
-from qlint.support import patterns, wording
+from qlint.support import names, patterns, wording
 from qlint.support.errors import UsageError
 from qlint.support.textfiles import read_json, write_text
 
@@ -77,8 +77,9 @@ class Baseline:
             for finding in model.findings
             for layer in ("", *(site.label for site in finding.sites))  # "" is the whole model
         }
+        short_names = names.distinct_names(entry.layer for entry in fixed)
         for entry in fixed[: None if verbose else _FIXED_LISTED]:
-            layer = f" at {wording.short_name(entry.layer)}" if entry.layer else ""
+            layer = f" at {short_names[entry.layer]}" if entry.layer else ""
             state = "changed" if (entry.path, entry.rule, entry.layer) in shown else "fixed"
             yield f"{self.path}: {state}: {entry.rule}{layer} in {entry.path}"
         if fixed:

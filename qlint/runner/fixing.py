@@ -91,7 +91,11 @@ class Fixer:
             if not any(done):
                 break
             for (rule, site, edit), words in zip(proposals, done, strict=True):
-                applied += [Applied(rule, site.opcode, site.label, words)] if words else []
+                applied += (
+                    [Applied(rule, site.opcode, site.label, words, site.short_name)]
+                    if words
+                    else []
+                )
                 may_cost |= bool(words) and edits.may_cost(edit)
             data = original.rewritten(model.document)
         else:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import translate
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from qlint.config.file import Ignore
 from qlint.report.findings import LEVELS, Finding, ModelReport, Site
 from qlint.report.hidden import Entry, Hidden
 from qlint.rules.framework.rule import Rule
-from qlint.support import wording
+from qlint.support.names import name_forms
 from qlint.support.sieve import Sieve
 
 
@@ -51,9 +51,11 @@ class Hider:
         whole = self._index.whole.get(code, [])
         if code not in self._index.by_layer:
             return whole
-        named = (
-            ignore for name in (site.layer, site.name) for ignore in self._ignores_naming(name)
-        )
+        named = [
+            *self._ignores_naming(site.layer),
+            *self._ignores_naming(site.name),
+            *self._index.matching([site.short_name] if site.short_name else []),
+        ]
         return whole + [ignore.number for ignore in named if code in ignore.codes]
 
     def _known(self, rule: Rule, finding: Finding, site: Site) -> Entry | None:
@@ -97,8 +99,10 @@ class _Index:
         self._compiled = cache(_compile)
 
     def naming(self, name: str | None) -> list[Ignore]:
-        """Those that match a layer or tensor, by its whole name or as the text report shows it."""
-        forms = wording.name_forms(name) if name else ()
+        """Those that match a layer or tensor, by its whole name or a part that stands for it."""
+        return self.matching(name_forms(name) if name else ())
+
+    def matching(self, forms: Iterable[str]) -> list[Ignore]:
         return [
             ignore
             for form in forms

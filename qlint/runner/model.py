@@ -224,4 +224,5 @@ def _site(problem: Problem, graph: Graph) -> Site:
         problem.found,
         problem.expected,
         problem.details,
+        graph.short_name((node and node.layer) or tensor.name),
     )

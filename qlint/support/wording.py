@@ -1,12 +1,9 @@
-"""How numbers, counts and untrusted names are put into words."""
+"""How numbers, counts and untrusted text are put into words."""
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 import numpy as np
-
-from qlint.support.torch_names import module_path
 
 
 def number(value: float) -> str:
@@ -55,45 +52,3 @@ def inert(text: str) -> str:
     """Break up what a CI runner would take for a command, if the text reached its log."""
     text = text.replace("##[", "## [").replace("##vso[", "## vso[")
     return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text) if "::" in text else text
-
-
-# What converters append to a layer's own name, and the layers that they fuse into its operator.
-_APPENDED = (
-    r"(?i)(/(addv2|add|bias_?add|conv2d|conv2d_transpose|convolution|depthwise|matmul|"
-    r"readvariableop|relu6?|resource)\d?)+$"
-)
-_FUSED_IN = r"(?i)batch_?norm|(^|/|_)(re_?lu6?|activation|bn)[_\d]*$|p_re_lu"
-
-
-@cache
-def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Compiled late, since a run with no findings needs neither."""
-    return re.compile(_APPENDED), re.compile(_FUSED_IN)
-
-
-def layer_name(name: str) -> str:
-    """The part of a tensor's name, often many joined by `;`, that its author would recognise."""
-    appended, fused_in = _patterns()
-    first, *others = name[:2000].split(";")
-    own = appended.sub("", first)
-    if others and (not own or fused_in.search(own)):
-        parts = (appended.sub("", other) for other in others)
-        own = next((part for part in parts if part and not fused_in.search(part)), own)
-    # The first component is the model's name, unless it is all that is left.
-    return own.partition("/")[2] or (first if first.startswith(f"{own}/") else own) or name
-
-
-def short_name(name: str, width: int = 32) -> str:
-    return tail(module_path(name) or layer_name(name), width)
-
-
-def tail(text: str, width: int = 32) -> str:
-    shown = printable(text)
-    return shown if len(shown) <= width else f"...{shown[3 - width :]}"
-
-
-def name_forms(name: str) -> set[str]:
-    """What an ignore may call a layer or tensor."""
-    own = layer_name(name)
-    path = module_path(name) or own
-    return {name, own, tail(own), path, tail(path)}

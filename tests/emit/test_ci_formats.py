@@ -28,7 +28,9 @@ def subfolder(tmp_path, monkeypatch):
 
 
 def finding(level, sites=1):
-    places = (Site(0, n, "ADD", n, "t", f"add{n}", "50%", "100%") for n in range(sites))
+    places = (
+        Site(0, n, "ADD", n, "t", f"add{n}", "50%", "100%", (), f"add{n}") for n in range(sites)
+    )
     return Finding(RULE, level, "{n} {is|are} wrong", "do this\nor that", tuple(places), level)
 
 

@@ -17,7 +17,7 @@ from qlint.rules import all_rules
 from tests.support.ci_helpers import LFS_POINTER, commit_all, git, healthy, per_tensor, run, write
 from tests.support.helpers import ROOT, SAMPLES, command, tool
 
-SITE = Site(0, 1, "CONV_2D", 2, "conv/weights", "conv", "1 scale", "4 scales")
+SITE = Site(0, 1, "CONV_2D", 2, "conv/weights", "conv", "1 scale", "4 scales", (), "conv")
 
 
 @pytest.fixture(autouse=True)

@@ -23,14 +23,14 @@ def blamed(model):
 def test_a_coarse_activation_is_laid_to_the_layers_on_both_sides(weak):
     net = chain(weak)
     model = measured(net.quantized("int8"), samples=net.samples)
-    assert blamed(model) == {(f"net/dense{n}", "rounding") for n in (weak, weak + 1)}
+    assert blamed(model) == {(f"dense{n}", "rounding") for n in (weak, weak + 1)}
     assert model.accuracy.outputs[0].snr_db < 8 < 25 < model.accuracy.measured.spared.snr_db
 
 
 def test_dynamic_range_rounds_only_what_a_layer_reads():
     net = chain(weak=2)
     assert blamed(measured(net.quantized("dynamic"), samples=net.samples)) == {
-        ("net/dense3", "rounding")
+        ("dense3", "rounding")
     }
 
 
@@ -41,7 +41,7 @@ def test_weights_are_told_from_rounding():
         samples=net.samples,
         reference=net.quantized("float").bytes(),
     )
-    assert blamed(model) == {("net/dense2", "weights")}
+    assert blamed(model) == {("dense2", "weights")}
     assert model.accuracy.measured.spared.snr_db > 25
 
 
@@ -97,9 +97,10 @@ def test_names_in_the_lines_stay_text():
 
 
 def test_tensorflows_lines_name_the_layers():
-    model = measured(RUINED, samples=DIGITS)
+    model = measured(RUINED, samples=DIGITS, layers=True)
     spared = ast.literal_eval(ast.parse("\n".join(model.findings[0].snippet)).body[0].value)
-    assert sorted(spared) == sorted(culprit.layer for culprit in model.accuracy.culprits)
+    whole = {layer.short_name: layer.name for layer in model.layers}
+    assert sorted(spared) == sorted(whole[culprit.layer] for culprit in model.accuracy.culprits)
 
 
 def test_every_format_has_the_finding_and_the_views_have_the_damage():

@@ -46,15 +46,17 @@ def _omitted(graph: Graph) -> Iterator[str]:
         yield "any growth of the dynamic extents from their stored sizes"
 
 
-def _peak(timeline: Timeline, buffers: Sequence[Buffer], live: Sequence[int]) -> Peak | None:
+def _peak(
+    graph: Graph, timeline: Timeline, buffers: Sequence[Buffer], live: Sequence[int]
+) -> Peak | None:
     if not timeline.running:
         return None
     step = max(timeline.running, key=live.__getitem__)
     op = timeline.running[step]
     held = [
-        Held(tensor.subgraph, tensor.index, tensor.name, size)
+        Held(tensor.subgraph, tensor.index, tensor.name, size, graph.short_name(tensor.name))
         if tensor
-        else Held(op.subgraph, None, "scratch", size)
+        else Held(op.subgraph, None, "scratch", size, "scratch")
         for size, first, last, tensor in buffers
         if size and first <= step <= last
     ]
@@ -82,7 +84,7 @@ def _arena(graph: Graph) -> Arena:
         activations + desktop,
         activations + board,
         aligned(busiest + desktop + _PADDING),
-        _peak(timeline, buffers, live),
+        _peak(graph, timeline, buffers, live),
         tuple(omitted),
         at_operators,
     )
