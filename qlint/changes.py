@@ -19,3 +19,4 @@ class Change(NamedTuple):
     port: str | None = None  # as in "output 1"
     target: str | None = None
     short_name: str = ""  # what reports call the layer
+    part: str | None = None  # of the layer or model: an option, "input 2", a key; untrusted

@@ -11,7 +11,8 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from qlint.emit import Style, plots
-from qlint.emit.review import change_table, comparison_summary, layer_table
+from qlint.emit.comparison import change_rows, change_table, comparison_summary
+from qlint.emit.review import layer_table
 from qlint.emit.tables import edit_table, site_table, summary_table
 from qlint.report.findings import LEVELS, Finding, ModelReport, Report
 from qlint.support.version import VERSION
@@ -74,7 +75,7 @@ def _model(model: ModelReport, anchor: str, style: Style) -> dict[str, Any]:
         "anchor": anchor,
         "findings": list(_findings(model.findings, places, style)),
         "against": comparison and comparison_summary(model, comparison),
-        "changes": comparison and change_table(comparison, style.verbose),
+        "changes": comparison and change_table(change_rows(model, comparison, style.verbose)),
         "edits": model.fixed and edit_table(model.fixed),
         "count": len(layers),
         "plots": plots.plots(layers, flagged),

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from qlint.emit import Style
-from qlint.emit.review import change_table, comparison_summary, layer_table
+from qlint.emit.comparison import change_rows, change_table, comparison_summary
+from qlint.emit.review import layer_table
 from qlint.emit.tables import Table, edit_table, site_table, summary_table
-from qlint.report.findings import LEVELS, Finding, ModelReport, Report
+from qlint.report.findings import LEVELS, Comparison, Finding, ModelReport, Report
 from qlint.support.wording import printable
 
 # A little under GitHub's limits, which leaves room for a workflow's own lines.
@@ -92,14 +93,28 @@ def _review(model: ModelReport, style: Style) -> Iterator[_Block]:
             code = [f"    {printable(line)}" for line in target.resolver]
             head = "<details><summary>Kernels to register</summary>\n"
             yield _Block(_LAYERS, head, code, tail="\n\n</details>")
-    if comparison := model.comparison:
-        lead = f"**Against** {_code(comparison.against)}: {comparison_summary(model, comparison)}"
-        changes = change_table(comparison, style.verbose)
-        yield _table(_CHANGES, changes, f"{lead}\n\n") if changes.rows else _Block(_CHANGES, lead)
+    if model.comparison:
+        yield from _comparison(model, model.comparison, style)
     if model.shows_layers and model.layers:
         layers = layer_table(model).without_empty_columns()
         table = _table(_LAYERS, layers, "<details><summary>Layers</summary>\n\n")
         yield table._replace(tail="\n\n</details>")
+
+
+def _comparison(model: ModelReport, comparison: Comparison, style: Style) -> Iterator[_Block]:
+    lead = f"**Against** {_code(comparison.against)}: {comparison_summary(model, comparison)}"
+    rows = change_rows(model, comparison, style.verbose)
+    changes = change_table(rows)
+    yield _table(_CHANGES, changes, f"{lead}\n\n") if rows else _Block(_CHANGES, lead)
+    lists = []
+    for row in rows:
+        if row.tally and row.places and not row.is_all:
+            values = [f"{_text(row.before)} to {_text(row.after)}"] * bool(row.before and row.after)
+            lists.append(f"- {', '.join([row.change, _text(row.what), *values])}:")
+            lists += (f"  - {_code(place.words)}" for place in row.places)
+    if lists:
+        head = "<details><summary>The layers behind each count</summary>\n"
+        yield _Block(_LAYERS, head, lists, tail="\n\n</details>")
 
 
 def _finding(finding: Finding, heading: _Block, style: Style) -> Iterator[_Block]:

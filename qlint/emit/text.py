@@ -88,11 +88,15 @@ def _needs(target: TargetReport, style: Style) -> Iterator[str]:
 
 def _changes(model: ModelReport, style: Style) -> Iterator[str]:
     if comparison := model.comparison:
-        from qlint.emit.review import change_table, comparison_summary
+        from qlint.emit.comparison import change_rows, change_table, comparison_summary
 
         lead = paint(f"against {printable(comparison.against)}", "strong", style)
         yield f"{lead}: {comparison_summary(model, comparison)}"
-        yield from _aligned(change_table(comparison, style.verbose), style, "  ")
+        rows = change_rows(model, comparison, style.verbose)
+        table = change_table(rows)
+        yield from _aligned(table, style, "  ")
+        if any(cells[-1].endswith(", ...") for cells in table.rows):
+            yield "  (--verbose lists every layer)"
 
 
 def _layers(model: ModelReport, style: Style) -> Iterator[str]:

@@ -180,6 +180,18 @@ class Signature:
     outputs: tuple[tuple[str, int], ...]
 
 
+# Each option that is not zero or empty, by name: in words, or as a digest of its bytes.
+Options = tuple[tuple[str, str | bytes], ...]
+
+
+class Contents(NamedTuple):
+    """What else a file holds, in a form that is only good for comparing. None is unreadable."""
+
+    digests: dict[Tensor, bytes | None]  # of the tensors that have stored values
+    options: list[Options | None]  # in the order of `Model.operators`
+    metadata: dict[str, bytes]  # a digest of each entry
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Model:
     """A whole file, or one member of a container."""
@@ -193,3 +205,4 @@ class Model:
     signatures: tuple[Signature, ...]
     metadata: tuple[str, ...]  # the entries' names
     codes: tuple[tuple[str, int], ...]  # each listed opcode and its version, used or not
+    read_contents: Callable[[], Contents]  # reads all the weights

@@ -81,6 +81,11 @@ def joined(data: Data, spans: Iterable[Span]) -> bytes:
     return b"".join([data[start:stop] for start, stop in spans])
 
 
+def same_bytes(one: Data, other: Data) -> bool:
+    pairs = zip(pieces(one), pieces(other), strict=True)
+    return len(one) == len(other) and all(bytes(a) == bytes(b) for a, b in pairs)
+
+
 def pieces(data: Data) -> Iterator[memoryview]:
     """Go through data of any length in bounded memory."""
     for start in range(0, len(data), _PIECE_BYTES):

@@ -103,6 +103,7 @@ class Comparison(NamedTuple):
     changes: "tuple[Change, ...]"
     new: tuple[Finding, ...] = ()  # with only the sites that the old model did not have
     fixed: tuple[Finding, ...] = ()  # with the old model's sites, and so its indices
+    identical: bool = False  # the two have the same bytes, not counting external weights
 
 
 class Rejection(NamedTuple):

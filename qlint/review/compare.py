@@ -1,14 +1,17 @@
 """Compares the per-layer summaries and the findings of an old and a new model."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 from qlint.analysis.policy import Policy
 from qlint.changes import Change, Trend
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, Port, Weights, grain_words, range_words
 from qlint.report.findings import Comparison, Finding, ModelReport, Site
+from qlint.review.details import UNREAD, Details
 from qlint.review.matching import Key, Pairing, match_layers
+from qlint.review.snapshot import Snapshot
 from qlint.support import wording
 
 # Retraining moves a range by a small factor. Four is two bits of precision.
@@ -30,6 +33,9 @@ _ARITHMETIC = {"float": 0, "hybrid": 1, "integer": 2}
 _GRAINS = {"layer": 0, "channel": 1, "block": 2}
 _PLACES = {"refused": 0, "wrong": 0, "cpu": 1, "accepted": 2, "removed": 2}
 
+# After one of these a layer's stored numbers are bound to differ, which is no second change.
+_RECASTS = frozenset({"operator", "arithmetic", "weights", "granularity"})
+
 # Converters number their outputs afresh, so a shape says more than a name does.
 _PORT_KEYS: tuple[Key[Port], ...] = (
     lambda port: port.name and (port.name, port.shape),
@@ -40,20 +46,39 @@ _PORT_KEYS: tuple[Key[Port], ...] = (
 Position = tuple[int, int | None]
 
 
+class Comparand(NamedTuple):
+    report: ModelReport
+    snapshot: Snapshot
+
+
 class Comparer:
     """Changes are known before the rules run, and new and fixed findings only after."""
 
-    def __init__(self, old: ModelReport, new: ModelReport, policy: Policy) -> None:
-        self._old, self._policy = old, policy
+    def __init__(self, was: Comparand, now: Comparand, policy: Policy) -> None:
+        old, new = was.report, now.report
+        self._old, self._title, self._policy = old, new.title, policy
         self._before, self._after = old.layers or [], new.layers or []
         self._old_of = match_layers(self._before, self._after)
+        ports = [
+            *_port_changes("input", old.inputs, new.inputs),
+            *_port_changes("output", old.outputs, new.outputs),
+        ]
+        self._details = Details(was.snapshot, now.snapshot, self._old_of, ports)
         self.changes = [
             *self._scheme(old.scheme or "", new.scheme or ""),
             *_arena_changes(old, new),
-            *_port_changes("input", old.inputs, new.inputs),
-            *_port_changes("output", old.outputs, new.outputs),
+            *ports,
             *self._layers(),
+            *self._details.of_model(),
         ]
+
+    def gaps(self) -> Iterator[str]:
+        causes = Counter(change.part for change in self.changes if change.kind == "unread")
+        for cause, count in causes.items():
+            yield (
+                f"{self._title}: in {wording.count(count, 'layer')}, the {cause} could not be "
+                f"compared with {self._old.title}, since {UNREAD[cause or '']}"
+            )
 
     def comparison(self, all_findings: Sequence[Finding]) -> Comparison:
         # The old model is not run, so what was measured is neither new nor fixed.
@@ -87,16 +112,15 @@ class Comparer:
     def _layers(self) -> Iterator[Change]:
         for place, new in enumerate(self._after):
             if (counterpart := self._old_of.get(place)) is None:
-                changes: Iterable[Change] = [Change("added", "changed", "", new.opcode)]
+                changes, details = [Change("added", "changed", "", new.opcode)], []
             else:
-                changes = self._layer(self._before[counterpart], new)
-            for change in changes:
-                yield change._replace(
-                    subgraph=new.subgraph,
-                    operator=new.operator,
-                    name=new.name,
-                    short_name=new.short_name,
-                )
+                changes = list(self._layer(self._before[counterpart], new))
+                recast = bool(changes) and any(change.kind in _RECASTS for change in changes)
+                details = self._details.of_layer(place, recast)
+            for it in changes:
+                yield _at(new, it.kind, it.before, it.after, None, None, it.effect, it.target)
+            for detail in details:
+                yield _at(new, *detail)
         kept = set(self._old_of.values())
         for place, old in enumerate(self._before):
             if place not in kept:
@@ -105,8 +129,9 @@ class Comparer:
                 )
 
     def _layer(self, old: Layer, new: Layer) -> Iterator[Change]:
-        if old.opcode != new.opcode:
-            yield Change("operator", "changed", old.opcode, new.opcode)
+        before, after = old.custom_code or old.opcode, new.custom_code or new.opcode
+        if before != after or old.opcode != new.opcode:
+            yield Change("operator", "changed", before, after)
         before, after = old.arithmetic, new.arithmetic
         if before != after and before in _ARITHMETIC and after in _ARITHMETIC:
             better = _ARITHMETIC[after] > _ARITHMETIC[before]
@@ -126,6 +151,20 @@ class Comparer:
                 yield Change("placement", _effect(rise > 0), before, after, target=target)
         if old.range and new.range and _moved_far(old.range, new.range):
             yield Change("range", "changed", range_words(old.range), range_words(new.range))
+
+
+def _at(
+    layer: Layer,
+    kind: str,
+    before: str,
+    after: str,
+    tensor: int | None,
+    part: str | None,
+    effect: Trend = "changed",
+    target: str | None = None,
+) -> Change:
+    where = layer.subgraph, layer.operator, tensor, layer.name, None
+    return Change(kind, effect, before, after, *where, target, layer.short_name, part)
 
 
 def _effect(better: bool) -> Trend:

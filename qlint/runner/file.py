@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,18 +12,19 @@ from qlint.analysis.policy import Sampling
 from qlint.config.settings import Settings
 from qlint.ir.graph import Graph
 from qlint.ir.model import ExternalFault
-from qlint.reader.containers.member import Member, NoModelError
+from qlint.reader.containers.member import Member, NoModelError, failing, giving
 from qlint.reader.containers.search import members
-from qlint.reader.data import Data
+from qlint.reader.data import Data, same_bytes
 from qlint.reader.files import load, load_beside
-from qlint.reader.model.decode import read_model
-from qlint.report.findings import ModelReport
+from qlint.reader.model.decode import has_external_data, read_model
+from qlint.report.findings import Comparison, ModelReport
 from qlint.runner.model import Proposal, check_model
 from qlint.support.errors import ModelError
 
 if TYPE_CHECKING:
     from qlint.measure.protocol import Progress
     from qlint.report.accuracy import Accuracy
+    from qlint.review.compare import Comparand
     from qlint.runner.hiding import Hiding
 
 
@@ -58,9 +61,14 @@ def check_file(job: Job) -> list[ModelReport]:
 
 
 def _check(
-    job: Job, file: File, member: Member, known_as: str | None, old: ModelReport | None = None
+    job: Job,
+    file: File,
+    member: Member,
+    known_as: str | None,
+    old: Comparand | None = None,
+    look: Callable[[Graph], None] | None = None,
 ) -> ModelReport:
-    """`known_as` is the member's name in the baseline."""
+    """`known_as` is the member's name in the baseline, and `look` is shown the decoded model."""
     place, weight_files = (file.path, member.name, member.line), list[str]()
     beside = file.path if member.is_file else None
     is_old = file is job.old
@@ -82,6 +90,8 @@ def _check(
     try:
         data = member.read()
         graph = Graph(read_model(data, open_weights))
+        if look:
+            look(graph)
         if is_old or not (proof := job.settings.proof):
             return lint(data, graph, None)
         from qlint.runner.fixing import Fixer
@@ -116,20 +126,56 @@ def _compare(job: Job, file: File, found: list[Member], old_file: File) -> list[
         olds, unusable = {}, [ModelReport(old_file.path, error=reason)]
     paired = bool(olds)
     for member in found:
-        counterpart = olds.pop(member.name, None)
-        # With the new model's ignores and baseline, so that what they hide is not called fixed.
-        old = counterpart and _check(job, old_file, counterpart, member.name)
-        report = _check(job, file, member, member.name, None if old and old.error else old)
-        reports.append(report)
-        if old:
-            report.weight_files += old.weight_files
+        if counterpart := olds.pop(member.name, None):
+            report, old = _check_pair(job, file, _read(member), old_file, _read(counterpart))
             unusable += [old] if old.error else []
-        elif paired and not report.error:
-            report.gaps.append(not_compared(report.title, old_file.path))
+        else:
+            report = _check(job, file, member, member.name)
+            if paired and not report.error:
+                report.gaps.append(not_compared(report.title, old_file.path))
+        reports.append(report)
     reports[-1].gaps += [not_compared(f"{old_file.path}:{name}", file.path) for name in olds]
     for old in unusable:
         old.error = f"the old model (--against) is unusable: {old.error}"
     return reports if all(report.error for report in reports) else reports + unusable
+
+
+def _read(member: Member) -> Member:
+    """So that one which has to be expanded is expanded once."""
+    try:
+        return member._replace(read=giving(member.read()))
+    except Exception as error:
+        return member._replace(read=failing(_sentence(error)))
+
+
+def _check_pair(
+    job: Job, file: File, member: Member, old_file: File, counterpart: Member
+) -> tuple[ModelReport, ModelReport]:
+    """The new model's report, and the old one's."""
+    identical = whole = False
+    with suppress(ModelError):  # checking each of them will tell which it was
+        identical = same_bytes(member.read(), counterpart.read())
+        whole = identical and not has_external_data(member.read())
+    if whole and not job.settings.proof:  # as are most models in most pull requests
+        report = _check(job, file, member, member.name)
+        old = ModelReport(old_file.path, counterpart.name, counterpart.line)
+        if not report.error:
+            report.comparison = Comparison(old.title, report.operators, (), identical=True)
+        return report, old
+
+    from qlint.review.compare import Comparand
+    from qlint.review.snapshot import Snapshot, take_snapshot
+
+    taken: list[Snapshot] = []
+    # With the new model's ignores and baseline, so that what they hide is not called fixed.
+    old = _check(
+        job, old_file, counterpart, member.name, look=lambda it: taken.append(take_snapshot(it))
+    )
+    report = _check(job, file, member, member.name, None if old.error else Comparand(old, *taken))
+    report.weight_files += old.weight_files
+    if report.comparison and identical and not report.fixed:
+        report.comparison = report.comparison._replace(identical=True)
+    return report, old
 
 
 def not_compared(title: str, other: str) -> str:

@@ -25,6 +25,7 @@ from qlint.targets import find_target
 
 if TYPE_CHECKING:
     from qlint.report.accuracy import Accuracy
+    from qlint.review.compare import Comparand
 
 # Whether an ignore or the baseline hides a site. It is asked once for each.
 Hides = Callable[[Rule, Finding, Site], bool]
@@ -43,7 +44,7 @@ def check_model(
     settings: Settings,
     report: ModelReport,
     hides: Hides | None = None,
-    old: ModelReport | None = None,
+    old: "Comparand | None" = None,
     measure: "Callable[[Graph], Accuracy] | None" = None,
     proposals: list[Proposal] | None = None,
 ) -> ModelReport:
@@ -69,10 +70,12 @@ def check_model(
             report.layers, report.shows_layers = summarize_layers(visit), settings.layers
             report.inputs, report.outputs = map(summarize_ports, graph.interface)
         if old:
-            from qlint.review.compare import Comparer
+            from qlint.review.compare import Comparand, Comparer
+            from qlint.review.snapshot import take_snapshot
 
-            comparer = Comparer(old, report, policy)
+            comparer = Comparer(old, Comparand(report, take_snapshot(graph)), policy)
             visit.changes = comparer.changes
+            report.gaps += comparer.gaps()
         engine = _Engine(visit, settings, report, hides)
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]
         if model.format == "tflite" and not engine.fails_on_litert:

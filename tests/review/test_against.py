@@ -40,8 +40,10 @@ def regressions(new, old, **options):
 
 
 def changes(new, old, **options):
+    """Not those of stored numbers, which differ between any two random networks."""
     found = lint(new, against=old.bytes(), **options).comparison.changes
-    return [(change.kind, change.effect, change.name) for change in found]
+    kept = (it for it in found if not it.kind.endswith("-values") and it.kind != "parameters")
+    return [(change.kind, change.effect, change.name) for change in kept]
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)
@@ -49,13 +51,12 @@ def test_a_model_against_itself_is_quiet(path):
     options = {"config": False, "granularity": "channel", "target": "ethos-u55"}
     report = qlint.lint(path, against=path, **options)
     (model,) = report.models
-    assert model.comparison[1:] == (model.operators, (), (), ())
+    assert model.comparison[1:] == (model.operators, (), (), (), True)
     assert model.findings == qlint.lint(path, **options).findings
-    assert "no change" in qlint.render(report)
-
-
-def test_a_retraining_is_quiet():
-    assert changes(network(seed=1), network()) == []
+    assert "no change;" in qlint.render(report)
+    padded = qlint.lint(path.read_bytes() + bytes(16), against=path, **options)
+    assert padded.models[0].comparison[1:] == (model.operators, (), (), (), False)
+    assert "no change in what it computes, though the bytes differ;" in qlint.render(padded)
 
 
 def test_coarser_weights_are_one_finding():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from qlint.ir.model import ABSENT, Model, Operator, Signature, Subgraph, Tensor
+from qlint.ir.model import ABSENT, Contents, Model, Operator, Signature, Subgraph, Tensor
 from qlint.ir.ops import TFLM_DECODE
 from qlint.reader import foreign, limits
 from qlint.reader.data import Data
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from qlint.support.ragged import Indices
 
 # Field slots, in the order of the schema.
-_CODES, _SUBGRAPHS, _DESCRIPTION, _METADATA, _SIGNATURES = 1, 2, 3, 6, 7
+_CODES, _SUBGRAPHS, _DESCRIPTION, _METADATA, _SIGNATURES, _EXTERNAL = 1, 2, 3, 6, 7, 9
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _NAME = range(5)
 _OPCODE, _OPTIONS_TYPE, _OPTIONS, _CUSTOM_OPTIONS, _INTERMEDIATES = 0, 3, 4, 5, 8
 _FAR_OPTIONS_OFFSET, _FAR_OPTIONS_SIZE, _OPTIONS_2_TYPE, _OPTIONS_2 = 9, 10, 11, 12
@@ -37,6 +37,10 @@ def read_model(data: Data, open_external: OpenExternal | None = None) -> Model:
         raise ModelError(foreign.describe(data))
     with np.errstate(all="ignore"):  # NaN and overflow are for the rules to report
         return _decode(Flatbuffer(data).root(), schema, open_external)
+
+
+def has_external_data(data: Data) -> bool:
+    return schema_of(data) is TFLITE and bool(Flatbuffer(data).root().spans(_EXTERNAL, 4)[1].any())
 
 
 def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) -> Model:
@@ -62,8 +66,8 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
     buffers = Buffers(root)
     tensors = read_tensors(tensor_tables, tensor_layout, buffers, computed[:-1], schema)
     root.buffer.budget.spend(_cost_of_uses(tensors, inputs, outputs), "operators")
-    if schema is TFLITE:
-        attach_external(root, tensor_tables, tensors, open_external)
+    is_tflite = schema is TFLITE
+    outside = attach_external(root, tensor_tables, tensors, open_external) if is_tflite else {}
     lookup = (*tensors, ABSENT)  # index -1 is an omitted operand
 
     def resolve(references: Ragged) -> list[tuple[Tensor, ...]]:
@@ -85,6 +89,17 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         operator_layout.split(operators),
     )
     metadata = root.children(_METADATA, limits.TENSORS, "metadata entries")[0].strings(0)
+
+    def contents() -> Contents:
+        from qlint.reader.model.contents import ContentReader  # late: only comparisons need it
+
+        reader = ContentReader(root, schema, buffers)
+        return Contents(
+            reader.digests(tensor_tables, tensors, outside),
+            reader.options(operator_tables, operators),
+            reader.metadata(tensors),
+        )
+
     return Model(
         schema.format,
         len(root.buffer.data),
@@ -95,6 +110,7 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         _signatures(root),
         tuple(metadata),
         tuple(zip(codes.opcodes, codes.versions, strict=True)),
+        contents,
     )
 
 

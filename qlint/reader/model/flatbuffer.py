@@ -133,6 +133,13 @@ class Tables:
     def has(self, slot: int) -> NDArray[np.bool_]:
         return self._field(slot)[0]
 
+    def has_from(self, slot: int) -> NDArray[np.bool_]:
+        """Which tables store this field or a later one."""
+        later = np.maximum(self._vtable_sizes.astype(np.int64) // 2 - 2 - slot, 0)
+        self.buffer.budget.spend(int(later.sum()) * _BYTE_COST, "tables")
+        entries = self.buffer.gather(runs(self._vtables + 4 + 2 * slot, later, 2), "u2")
+        return Ragged(entries > 0, later).reduce(np.logical_or)
+
     def scalar(self, slot: int, dtype: str, default: int = 0) -> Indices:
         stored, positions = self._field(slot)
         column = np.full(len(self), default, np.int64)

@@ -17,11 +17,22 @@ _TYPE_FIELDS = frozenset(
 )
 
 
+def table_name(options_type: int) -> str | None:
+    union = "BuiltinOptions2" if options_type >= SECOND_UNION else "BuiltinOptions"
+    member = options_type % SECOND_UNION
+    return enumeration(union).get(member) if member else None
+
+
+def spelt(field: str, value: Any, schema: Schema) -> Any:
+    """Activations, paddings and types by their names."""
+    if field in _ENUMERATIONS:
+        return enumeration(_ENUMERATIONS[field]).get(value, str(value))
+    return schema.dtype(value) if field in _TYPE_FIELDS else value
+
+
 @cache
 def _accessor(options_type: int, field: str) -> tuple[Any, str] | None:
-    union = "BuiltinOptions2" if options_type >= SECOND_UNION else "BuiltinOptions"
-    table = enumeration(union).get(options_type % SECOND_UNION, "NONE")
-    if table == "NONE":
+    if not (table := table_name(options_type)):
         return None
     options, method = generated(table), field.title().replace("_", "")
     return (options, method) if hasattr(options, method) else None
@@ -78,7 +89,4 @@ class OptionReader:
         if length := getattr(options, f"{method}Length", None):
             limits.require(length(), limits.RANK, f"values in the option {field}")
             return tuple(map(getattr(options, method), range(length())))
-        value = getattr(options, method)()
-        if field in _ENUMERATIONS:
-            return enumeration(_ENUMERATIONS[field]).get(value, str(value))
-        return self._schema.dtype(value) if field in _TYPE_FIELDS else value
+        return spelt(field, getattr(options, method)(), self._schema)

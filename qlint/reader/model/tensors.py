@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 # Gives the bytes of a file that a model names, or why they cannot be had.
 OpenExternal = Callable[[str], Data | ExternalFault]
 
+# The tensors whose data was found in another file, each with that file and its packing.
+Outside = dict[Tensor, tuple[ByteStorage, str]]
+
 _SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _VARIABLE, _SPARSITY, _SIGNATURE = range(8)
 _COMPRESSION = _EXTERNAL_BUFFER = 10  # Circle's and TFLite's use of one slot
 _MODEL_BUFFERS, _MODEL_EXTERNAL_GROUPS, _MODEL_EXTERNAL_BUFFERS = 4, 8, 9
@@ -100,16 +103,17 @@ def read_tensors(
 
 def attach_external(
     root: Tables, tables: Tables, tensors: tuple[Tensor, ...], open_external: OpenExternal | None
-) -> None:
+) -> Outside:
     """Point tensors at data in other files."""
     identifiers: Indices = tables.scalar(_EXTERNAL_BUFFER, "u4")
     if not identifiers.any():
-        return
+        return {}
     files = root.children(_MODEL_EXTERNAL_GROUPS, limits.TENSORS, "files")[0].strings(0)
     paths = [os.path.normpath(file) for file in files]  # one copy, however a file is spelt
     entries, _ = root.children(_MODEL_EXTERNAL_BUFFERS, limits.TENSORS, "buffers")
     columns = [entries.scalar(*field).tolist() for field in enumerate(("u4", "u4", "i8", "i8"))]
     places = {row[0]: row[1:] for row in zip(*columns, entries.strings(4), strict=True)}
+    found: Outside = {}
     storages: dict[str, ByteStorage | ExternalFault] = {}
     for row in np.flatnonzero(identifiers).tolist():
         tensor, identifier = tensors[row], int(identifiers[row])
@@ -133,10 +137,11 @@ def attach_external(
             tensor.external_fault = storage
         elif not 0 <= tensor.offset <= tensor.offset + tensor.size <= len(storage.data):
             tensor.external_fault = "short"
-        elif packed:
-            tensor.external_fault = "packed"
-        elif _is_plain(tensor):
-            tensor.storage = storage
+        else:
+            found[tensor] = storage, packing * packed
+            tensor.external_fault = "packed" if packed else ""
+            tensor.storage = storage if _is_plain(tensor) else None
+    return found
 
 
 def _is_plain(tensor: Tensor) -> bool:
