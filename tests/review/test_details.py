@@ -366,8 +366,8 @@ def test_a_flipped_bit_is_no_change_only_where_nothing_is_computed_from_it():
 
     def computation(data):
         model = unpack(data)
-        buffers = [model.buffers[tensor.buffer] for tensor in model.subgraphs[0].tensors]
-        return essence([model.subgraphs, buffers])
+        buffers = [model.buffers[tensor.buffer].data for tensor in model.subgraphs[0].tensors]
+        return essence(model.subgraphs), [essence(data) or b"" for data in buffers]
 
     data, chance, quiet = (ROOT / "fixtures/digits/int8.tflite").read_bytes(), random.Random(0), 0
     for _ in range(250):
