@@ -146,6 +146,8 @@ def _form(was: Operand, now: Operand, part: str | None, typed: bool = True) -> I
         or (typed and was.dtype != now.dtype)
     ):
         yield Detail("shape", _described(was), _described(now), tensor, part)
+    if was.source and was.values != now.values:  # a runtime takes such a tensor for read-only
+        yield Detail("constant-values", "", "", tensor, part)
     if was.parameters is None or now.parameters is None:
         yield Detail("unread", part="scales")
     elif was.parameters != now.parameters and was.dtype == now.dtype:
