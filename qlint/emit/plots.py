@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from qlint.ir.dtypes import BITS
 from qlint.layers import Layer, figure, range_words
-from qlint.report.findings import Finding
+from qlint.report.findings import LEVELS, Finding
 from qlint.support.wording import count, size
 
-HEIGHT = 112
-STRIP_HEIGHT = 18
-
+_HEIGHT = 112
+_STRIP_HEIGHT = 18
 _MARGIN = 6
 _LEAST_HEIGHT = 3  # so that a single value shows
 _MOST_TICKS = 6
 _DB_TICK, _MOST_DB_SHOWN = 20, 80
 _BITS_WORTH_MARKING = 2  # lost, which leaves a quarter of the levels
+_IN_FLOAT = ("float", "hybrid")
 _PLACES = {
     "accepted": "on the target",
     "removed": "folded away",
@@ -39,6 +39,7 @@ class Plot(NamedTuple):
     caption: str
     height: int
     paths: dict[str, str]  # SVG path data by style
+    readings: Sequence[str]  # what is plotted for each layer, in words, if anything
     ticks: Sequence[tuple[float, str]] = ()
     legend: Sequence[tuple[str, str]] = ()  # styles with what they mean
     extreme: tuple[int, str] | None = None  # the layer most worth a look, and why
@@ -69,11 +70,12 @@ def plots(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> 
         _shaded(_bits(layers), on_weights),
         _shaded(_weight_scales(layers), on_weights),
     )
-    return [*(_placement(layers, target) for target in layers[0].placement), *filter(None, drawn)]
+    placements = (_placement(layers, target) for target in layers[0].placement)
+    return list(filter(None, (_flags(layers, flagged), *placements, *drawn)))
 
 
 def _shaded(plot: Plot | None, levels: Mapping[int, str]) -> Plot | None:
-    bands = _columns(((place, f"band {level}") for place, level in levels.items()), HEIGHT)
+    bands = _columns(((place, f"band {level}") for place, level in levels.items()), _HEIGHT)
     return plot and plot._replace(paths=bands | plot.paths)
 
 
@@ -86,18 +88,39 @@ def _columns(styles: Iterable[tuple[int, str]], height: int) -> dict[str, str]:
         else:
             runs[style].append([place, place + 1])
     return {
-        style: "".join(f"M{start} 0H{stop}V{height}H{start}z" for start, stop in spans)
+        style: "".join(_box(start, 0, stop - start, height) for start, stop in spans)
         for style, spans in runs.items()
     }
 
 
+def _flags(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> Plot | None:
+    if not flagged:
+        return None
+    paths = _columns(((place, it[0].level) for place, it in flagged.items()), _STRIP_HEIGHT)
+    levels = [level for level in LEVELS if level in paths]  # the gravest is drawn last
+    codes = {place: " ".join(dict.fromkeys(f.code for f in it)) for place, it in flagged.items()}
+    return Plot(
+        "Flagged layers",
+        f"{len(flagged):,} of {len(layers):,}, shaded below",
+        _STRIP_HEIGHT,
+        {level: paths[level] for level in levels},
+        _readings(layers, codes),
+        legend=[(level, level) for level in reversed(levels)],
+    )
+
+
+def _readings(layers: Sequence[Layer], words: Mapping[int, str]) -> list[str]:
+    return [words.get(place, "") for place in range(len(layers))]
+
+
 def _placement(layers: Sequence[Layer], target: str) -> Plot:
     places = [layer.placement[target] for layer in layers]
-    paths = _columns(enumerate(places), STRIP_HEIGHT)
+    paths = _columns(enumerate(places), _STRIP_HEIGHT)
     present = [place for place in _PLACES if place in paths]
     legend = [(place, f"{places.count(place):,} {_PLACES[place]}") for place in present]
     paths = {place: paths[place] for place in present}  # the gravest is drawn last
-    return Plot(f"Placement on {target}", "", STRIP_HEIGHT, paths, legend=legend)
+    readings = [_PLACES[place] for place in places]
+    return Plot(f"Placement on {target}", "", _STRIP_HEIGHT, paths, readings, legend=legend)
 
 
 def _signal(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -> Plot | None:
@@ -118,10 +141,11 @@ def _signal(layers: Sequence[Layer], flagged: Mapping[int, Sequence[Finding]]) -
     plot = Plot(
         "Signal to noise",
         "in dB, at each layer's output on the samples",
-        HEIGHT,
+        _HEIGHT,
         _paths(bars, bottom, top),
+        _readings(layers, {place: f"{db:.1f} dB" for place, db in measured.items()}),
         [(_y(db, bottom, top), str(db)) for db in range(bottom, top + 1, _DB_TICK)],
-        [(level, "to blame") for level in dict.fromkeys(blamed.values())],
+        [(level, f"to blame ({level})") for level in dict.fromkeys(blamed.values())],
         (lowest, f"lowest: {_name(layers[lowest])}, {measured[lowest]:.1f} dB"),
     )
     return _shaded(plot, blamed)
@@ -136,8 +160,9 @@ def _memory(layers: Sequence[Layer]) -> Plot | None:
     return Plot(
         "Live memory",
         "of tensors and scratch buffers in TFLite Micro's arena",
-        HEIGHT,
+        _HEIGHT,
         _paths((Bar("value", place, 0, used) for place, used in live.items()), 0, top),
+        _readings(layers, {place: size(used) for place, used in live.items()}),
         [(_y(used, 0, top), size(used)) for used in range(0, top + 1, step)],
         extreme=(peak, f"peak: {_name(layers[peak])}, {size(top)}"),
     )
@@ -151,15 +176,22 @@ def _ranges(layers: Sequence[Layer], levels: Mapping[int, str]) -> Plot | None:
     ]
     if not bars:
         return None
-    widest = layers[place := max(bars, key=lambda bar: (bar.high, bar.place in levels)).place]
-    ends, step = range_words(widest.range or (0, 0)), figure(widest.scale or 0)
-    plot = _logarithmic("Activation range", "from one step to the largest magnitude", bars)
-    floats = [(n, "float") for n, it in enumerate(layers) if it.arithmetic in ("float", "hybrid")]
+    place = max(bars, key=lambda bar: (bar.high, bar.place in levels)).place
+    readings = list(map(_range_reading, layers))
+    caption = "from one step to the largest magnitude"
+    plot = _logarithmic("Activation range", caption, bars, readings)
+    floats = [(n, "float") for n, it in enumerate(layers) if it.arithmetic in _IN_FLOAT]
     return plot._replace(
-        paths=_columns(floats, HEIGHT) | plot.paths,
+        paths=_columns(floats, _HEIGHT) | plot.paths,
         legend=[("float", f"{count(len(floats), 'layer')} in float")] if floats else [],
-        extreme=(place, f"widest: {_name(widest)}, {ends} in steps of {step}"),
+        extreme=(place, f"widest: {_name(layers[place])}, {readings[place]}"),
     )
+
+
+def _range_reading(layer: Layer) -> str:
+    if layer.range and layer.scale:
+        return f"{range_words(layer.range)} in steps of {figure(layer.scale)}"
+    return "in float" if layer.arithmetic in _IN_FLOAT else ""
 
 
 def _weight_scales(layers: Sequence[Layer]) -> Plot | None:
@@ -171,7 +203,12 @@ def _weight_scales(layers: Sequence[Layer]) -> Plot | None:
     ]
     if not bars:
         return None
-    plot = _logarithmic("Weight scale spread", "from the smallest scale to the largest", bars)
+    scales = {
+        place: f"scale {figure(low)}" if low == high else f"scales {range_words((low, high))}"
+        for _, place, low, high in bars
+    }
+    caption = "from the smallest scale to the largest"
+    plot = _logarithmic("Weight scale spread", caption, bars, _readings(layers, scales))
     widest = max(bars, key=lambda bar: bar.high / bar.low)
     if widest.high == widest.low:
         return plot._replace(caption="none: each layer has one scale for all channels")
@@ -194,32 +231,34 @@ def _bits(layers: Sequence[Layer]) -> Plot | None:
         if stored - used >= _BITS_WORTH_MARKING
     ]
     top = max(stored for _, _, stored in measured)
-    place, used, stored = max(measured, key=lambda entry: entry[2] - entry[1])
-    words = f"weakest: {_name(layers[place])}, {used:.1f} of {stored} bits"
+    readings = {place: f"{used:.1f} of {stored} bits" for place, used, stored in measured}
+    place, _, _ = max(measured, key=lambda entry: entry[2] - entry[1])
+    words = f"weakest: {_name(layers[place])}, {readings[place]}"
     meaning = f"{_BITS_WORTH_MARKING} or more bits unused in {count(len(lost), 'layer')}"
     return Plot(
         "Effective bits",
         "of each layer's weakest channel",
-        HEIGHT,
+        _HEIGHT,
         _paths(bars + lost, 0, top),
+        _readings(layers, readings),
         [(_y(bits, 0, top), str(bits)) for bits in range(0, top + 1, max(top // 4, 1))],
         [("lost", meaning)] if lost else [],
         (place, words) if lost else None,
     )
 
 
-def _logarithmic(title: str, caption: str, bars: Sequence[Bar]) -> Plot:
+def _logarithmic(title: str, caption: str, bars: Sequence[Bar], readings: Sequence[str]) -> Plot:
     logs = [Bar(bar.style, bar.place, log10(bar.low), log10(bar.high)) for bar in bars]
     bottom = floor(min(bar.low for bar in logs))
     top = max(ceil(max(bar.high for bar in logs)), bottom + 1)
     powers = range(top, bottom - 1, -ceil((top - bottom) / _MOST_TICKS))
     ticks = [(_y(power, bottom, top), figure(10.0**power)) for power in powers]
     logs.sort(key=lambda bar: bar.style != "value")  # flagged bars are drawn last
-    return Plot(title, caption, HEIGHT, _paths(logs, bottom, top), ticks)
+    return Plot(title, caption, _HEIGHT, _paths(logs, bottom, top), readings, ticks)
 
 
 def _y(value: float, bottom: float, top: float) -> float:
-    return round(_MARGIN + (top - value) / (top - bottom) * (HEIGHT - 2 * _MARGIN), 1)
+    return round(_MARGIN + (top - value) / (top - bottom) * (_HEIGHT - 2 * _MARGIN), 1)
 
 
 def _paths(bars: Iterable[Bar], bottom: float, top: float) -> dict[str, str]:
@@ -227,8 +266,13 @@ def _paths(bars: Iterable[Bar], bottom: float, top: float) -> dict[str, str]:
     for style, place, low, high in bars:
         upper = _y(high, bottom, top)
         length = max(_y(low, bottom, top) - upper, _LEAST_HEIGHT)
-        shapes[style].append(f"M{place}.15 {upper}h.7v{length:.1f}h-.7z")
+        shapes[style].append(_box(place + 0.15, upper, 0.7, round(length, 1)))
     return {style: "".join(parts) for style, parts in shapes.items()}
+
+
+def _box(left: float, top: float, width: float, height: float) -> str:
+    """report.js reads these back, to tell what the pointer is on."""
+    return f"M{left} {top}h{width}v{height}h-{width}z"
 
 
 def _name(layer: Layer) -> str:

@@ -1,14 +1,12 @@
-"""The HTML report."""
+"""What the HTML report holds. test_html_browser.py has how it behaves."""
 
 import re
 
 import qlint
 from fixtures.net import Net
-from tests.support.browser import browser
 from tests.support.helpers import SAMPLES, command
 
 PER_TENSOR = SAMPLES / "mobilenet_int8_pertensor.tflite"
-MARKUP = '"><img src=x onerror=alert(1)>'
 
 
 def page(models, **options):
@@ -49,7 +47,13 @@ def test_a_report_without_layers_still_gives_a_page():
 
 def test_the_comparison_is_shown():
     html = page(PER_TENSOR, against=SAMPLES / "mobilenet_int8_perchannel.tflite")
-    assert "<td>worse</td><td>granularity</td><td>per-channel</td><td>per-tensor</td>" in html
+    assert "<b>worse</b> granularity: per-channel → per-tensor" in html
+
+
+def test_removed_layers_are_named_but_not_linked():
+    old = Net().conv("kept").pool("gone1", side=1).pool("gone2", side=1).bytes()
+    html = page(Net().conv("kept").bytes(), against=old)
+    assert "2 layers</summary><p>gone1, gone2</p>" in html
 
 
 def test_a_further_html_report_has_layers_and_leaves_the_main_one_alone(tmp_path):
@@ -65,52 +69,5 @@ def test_ignored_findings_leave_the_plots_and_the_table(tmp_path):
     )
     run = command(PER_TENSOR, "--granularity", "channel", "--format", "html", cwd=tmp_path)
     assert "QL201" not in run.stdout.partition("<body>")[2].partition("Filter:")[0]
-    assert run.stdout.count("<rect") == len(re.findall('<tr id=.* class="error"', run.stdout)) == 1
-
-
-def test_the_page_works_in_a_browser(tmp_path):
-    net = Net().conv(MARKUP)
-    for number in range(1100):
-        net.conv(f"layer{number}", kernel=1)
-    net.depthwise("faulty", per_channel=False, gains=(1, 0.05))
-    file = tmp_path / "report.html"
-    file.write_text(page(net.bytes(), granularity="channel"), encoding="utf-8")
-
-    with browser(tmp_path / "profile") as tab:
-
-        def names():
-            rows = "[...document.querySelectorAll('.layers tbody tr')]"
-            return tab.run(f"{rows}.filter(r => r.offsetHeight).map(r => r.cells[2].textContent)")
-
-        def search(text):
-            tab.run("document.querySelector('[type=search]').select()")
-            tab.run("document.querySelector('[type=search]').focus()")
-            tab.call("Input.insertText", text=text)
-
-        phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-        tab.call("Emulation.setDeviceMetricsOverride", **phone)
-        tab.open(file)
-        assert tab.run("document.documentElement.scrollWidth") <= phone["width"]
-        assert names()[:2] == [MARKUP, "layer0"]
-        assert tab.run("document.images.length") == 0
-        assert "faulty" not in names()  # it is on the second page
-
-        search("ql201 depthwise")
-        assert names() == ["faulty"]
-        search("layer109")
-        assert len(names()) == 11
-
-        tab.run(
-            "document.querySelector('.strip a').dispatchEvent(new Event('click', {bubbles: 1}))"
-        )
-        assert tab.run("document.querySelector('tr[aria-current]').title") == "faulty"
-        assert names()[-1] == "faulty"
-
-        tab.run(
-            "[...document.querySelectorAll('th button')].find(b => b.innerText == 'bits').click()"
-        )
-        assert names()[0] == "faulty"
-
-        assert not tab.seen("Log.entryAdded", "Runtime.exceptionThrown", "Runtime.consoleAPICalled")
-        requests = {event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")}
-        assert requests - {"data:,"} == {file.as_uri()}
+    assert "1 of 66, shaded below" in run.stdout
+    assert len(re.findall('<tbody id=.* class="error"', run.stdout)) == 1
