@@ -4,20 +4,30 @@
 """
 
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from textwrap import TextWrapper
 
+from qlint.emit.alerts import NOT_CHECKED
+from qlint.ir.ops import ROWS
+from qlint.kernels.releases import RELEASES
+from qlint.remedies.choosing import fill_in
 from qlint.report.findings import RuleInfo
 from qlint.rules import all_rules, selected_by
 from qlint.rules.framework.rule import FAMILIES
 from qlint.support.errors import UsageError, unknown
 from qlint.support.textfiles import write_text
+from qlint.support.wording import listing
 from qlint.targets import all_targets, find_target
 from qlint.targets.framework.constraints import Outcome
 from qlint.targets.framework.remedies import Remedy
-from qlint.targets.framework.target import INSIDE_PROGRAM, OTHER_ACCELERATOR, Target
+from qlint.targets.framework.target import COMMON, INSIDE_PROGRAM, OTHER_ACCELERATOR, Target
+
+_LIKENESS = 0.7  # a slip of the hand
 
 
 def _wrap(text: str, first: str = "") -> str:
@@ -27,7 +37,7 @@ def _wrap(text: str, first: str = "") -> str:
 
 def rule_page(rule: RuleInfo) -> str:
     blocks = [
-        f"# {rule.code} {rule.name}",
+        f"# {rule.name}" if rule is NOT_CHECKED else f"# {rule.code} {rule.name}",
         _wrap(rule.summary),
         f"Family: {rule.family}. Usual level: {rule.level}. "
         f"Applies to {'TFLite and Circle' if rule.circle else 'TFLite only'}.",
@@ -83,7 +93,7 @@ def _target_blocks(target: Target) -> Iterator[str]:
 
 
 def _remedy(remedy: Remedy) -> str:
-    fix, *steps = remedy.fix.splitlines()
+    fix, *steps = fill_in(remedy.fix, None).splitlines()
     lines = [_wrap(f"**{remedy.problem}**: {fix}", "- "), *(_wrap(s, "  - ") for s in steps)]
     return "\n".join(lines)
 
@@ -111,16 +121,62 @@ def _bullets(lines: list[str]) -> str:
 
 
 def explain(subject: str) -> str:
-    """The page of a target, or of each rule that a selector stands for."""
+    """The pages for any id that a report shows, in any letter case."""
+    word = subject.strip().lower().replace("_", "-")
+    if re.fullmatch(r"(litert|tflite)-\d.*", word):
+        return target_page(find_target(word))  # whose refusal names the releases
+    with suppress(UsageError):
+        return target_page(find_target(word))
     try:
-        return target_page(find_target(subject.strip().lower().replace("_", "-")))
+        rules = [rule.info for rule in selected_by(word)]
     except UsageError:
-        pass
-    try:
-        return "\n".join(rule_page(rule.info) for rule in selected_by(subject))
-    except UsageError:
-        spellings = [spelling for rule in all_rules() for spelling in (rule.code, rule.name)]
-        raise unknown("rule or target", subject, (*spellings, *FAMILIES, *all_targets())) from None
+        rules = list(_rules_named(word))
+    # A target's reason may have the name of a rule.
+    if found := [*map(rule_page, rules), *_reason_pages(word)]:
+        return "\n".join(found)
+    spellings = [spelling for rule in all_rules() for spelling in (rule.code, rule.name)]
+    known = *spellings, NOT_CHECKED.name, *FAMILIES, *all_targets()
+    raise unknown("rule or target", subject, known, _LIKENESS)
+
+
+def _rules_named(word: str) -> Iterator[RuleInfo]:
+    """By a name as SARIF or a title spells it, by one of their causes, or by their option."""
+    is_operators = all(name in ROWS for name in word.upper().replace("-", "_").split("+"))
+    cause = "OPERATOR" if is_operators else word
+    letters = word.replace("-", "")
+    if letters == NOT_CHECKED.name.replace("-", ""):
+        yield NOT_CHECKED
+    for rule in all_rules():
+        named = word == f"{rule.code.lower()} {rule.name}" or letters == rule.name.replace("-", "")
+        options = {demand.split()[0] for demand in rule.needs}
+        if named or word.removeprefix("--") in options or {word, cause} & {*rule.causes.split()}:
+            yield rule.info
+
+
+def _reason_pages(code: str) -> Iterator[str]:
+    """What each target that has this reason code requires by it."""
+    targets = [*all_targets().values(), *(find_target(release.name) for release in RELEASES)]
+    holders: dict[str, dict[str, None]] = defaultdict(dict)
+    for target in targets:
+        for line in _requirements(target):
+            if f"`{code}`" in line:
+                holders[line][target.name] = None
+    lines = [f"{listing(names, most=4)}: {line}" for line, names in holders.items()]
+    if code in COMMON:
+        lines.append(f"every target: `{code}`: {COMMON[code]}")
+    if lines:
+        about = (
+            "A reason that a target gives, and the cause of a finding from QL601 to QL604 or of "
+            "QL308. `qlint --explain TARGET` has the operators that it applies to, and remedies."
+        )
+        yield f"# {code}\n\n{_wrap(about)}\n\n{_bullets(lines)}\n"
+
+
+def _requirements(target: Target) -> Iterator[str]:
+    yield from (constraint.describe() for constraint in target.general)
+    yield from (f"`{code}`: {requirement}" for code, requirement in target.other_codes.items())
+    yield from _model_requirements(target)
+    yield from chain.from_iterable(_operator_requirements(target).values())
 
 
 def rule_list() -> str:

@@ -26,7 +26,7 @@ _OWN_OPTIONS = {
     "write-baseline": Key("run", values.path, "FILE", "Record the findings as known."),
     "fix": Key("run", values.flag, "", "Write the repaired model as NAME.fixed.tflite."),
     "fix-output": Key("run", values.path, "PATH", "The same, to this file or folder."),
-    "explain": Key("run", values.text, "RULE", "Describe a rule or a target."),
+    "explain": Key("run", values.text, "RULE", "Describe a rule, a target or a cause."),
     "list-rules": Key("run", values.flag, "", "List every rule and target."),
     "version": Key("run", values.flag, "", "Print the version."),
 }

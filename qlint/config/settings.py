@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     baseline: str | None
     layers: bool
     summary: bool  # something is made of the per-layer summary
+    names_converter: bool  # even for a model with no findings
     unchecked: tuple[str, ...]  # options that were given, but whose rules are all off
     file: str | None  # that they come from
     proof: Sampling | None  # with `--fix`, what the repaired model is run on
@@ -51,6 +52,7 @@ class Config:
         """
         given = {key: value for key, value in options.items() if value is not None}
         self.fixes = fix
+        self._has_command_line = bool(prefix)
         self._options = keys.parse(given, keys.ALL, prefix)
         self._excluded = FilePatterns([self._options.get("exclude", ())], os.curdir)
         self._search = SettingsSearch() if file is True else None
@@ -93,7 +95,7 @@ class Config:
             layers = [file.general, *(file.overrides[n] for n in sorted(chosen)), self._options]
             blame = f"{file.path}: overrides for {path}" if chosen else file.path
             with keys.blaming(blame) if chosen or file is not self._working else nullcontext():
-                self._merged[file, chosen] = _merge(layers, file, self._writes_html(), self.fixes)
+                self._merged[file, chosen] = _merge(layers, file, self._formats(), self.fixes)
         return self._merged[file, chosen]
 
     def gaps(self) -> Iterator[str]:
@@ -108,11 +110,13 @@ class Config:
                 if keys.KEYS[key].scope == "run" and unheeded:
                     yield f"{file.path}: {key} applies only when qlint is run from that folder"
 
-    def _writes_html(self) -> bool:
-        return "html" in (self.get("format"), *(name for name, _ in self.get("report", ())))
+    def _formats(self) -> set[str]:
+        """The API's report has all that the JSON one has."""
+        named = {self.get("format"), *(name for name, _ in self.get("report", ()))}
+        return named if self._has_command_line else named | {"json"}
 
 
-def _merge(layers: list[Values], file: SettingsFile, html: bool, fix: bool) -> Settings:
+def _merge(layers: list[Values], file: SettingsFile, formats: set[str], fix: bool) -> Settings:
     merged: Values = {}
     enabled = frozenset(rule.code for rule in all_rules())
     ignored: frozenset[str] = frozenset()
@@ -151,7 +155,8 @@ def _merge(layers: list[Values], file: SettingsFile, html: bool, fix: bool) -> S
         merged.get("fail-on", "error"),
         merged.get("baseline"),
         table,
-        table or html or policy.against is not None,
+        table or "html" in formats or policy.against is not None,
+        "json" in formats,
         unchecked,
         file.path or None,
         sampling if fix else None,

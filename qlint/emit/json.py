@@ -39,6 +39,8 @@ def _model(model: ModelReport) -> dict[str, Any]:
         "settings": model.settings,
         "format": model.format,
         "scheme": model.scheme,
+        "converter": model.converter,
+        "framework": model.framework,
         "error": model.error,
         "granularity": model.granularity,
         "input_types": model.input_types,

@@ -50,17 +50,20 @@ def _blocks(report: Report, style: Style) -> Iterator[_Block]:
     icon = _ICONS["error"] if not report.ok else "✅"
     yield _Block(_VERDICT, f"## {icon} qlint: {report.outcome}\n\n{report.tally}")
     several = len(report.models) > 1
+    helps = style.helps(report)
     for model in report.models:
         findings = model.failures if style.quiet else model.findings
         if findings or model.error or not (style.quiet or (several and model.plain)):
-            yield from _model(model, findings, style)
+            yield from _model(model, findings, helps, style)
     if several and not style.quiet:
         yield _table(_NOTICES, summary_table(report, style.verbose), "### All models\n\n")
     if notices := style.notices(report):
         yield _Block(_NOTICES, "### Notices\n", [f"- {_text(note)}" for note in notices])
 
 
-def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterator[_Block]:
+def _model(
+    model: ModelReport, findings: list[Finding], helps: Iterator[list[str]], style: Style
+) -> Iterator[_Block]:
     title = f"### {_code(model.title)}{f' (line {model.line})' if model.line else ''}"
     if model.error:
         yield _Block(_MODELS, f"{title}\n\n{_ICONS['error']} **Not checked:** {_text(model.error)}")
@@ -82,7 +85,7 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
             needs=heading
         )
     for finding in findings:
-        yield from _finding(finding, heading, style)
+        yield from _finding(finding, next(helps), heading, style)
     if not style.quiet:
         yield from (block._replace(needs=heading) for block in _review(model, style))
 
@@ -117,7 +120,9 @@ def _comparison(model: ModelReport, comparison: Comparison, style: Style) -> Ite
         yield _Block(_LAYERS, head, lists, tail="\n\n</details>")
 
 
-def _finding(finding: Finding, heading: _Block, style: Style) -> Iterator[_Block]:
+def _finding(
+    finding: Finding, advice: list[str], heading: _Block, style: Style
+) -> Iterator[_Block]:
     label = f"{_ICONS[finding.level]} **{finding.level} {finding.code}** `{finding.rule.name}`"
     lead = _Block(_RANKS[finding.level], f"{label}: {_prose(finding.message)}", needs=heading)
     yield lead
@@ -125,7 +130,7 @@ def _finding(finding: Finding, heading: _Block, style: Style) -> Iterator[_Block
     if sites.headings:
         unlisted = len(finding.sites) - len(sites.rows)
         yield _table(_SITES, sites)._replace(unlisted=unlisted, needs=lead)
-    steps = "<br>".join(map(_prose, finding.advice))
+    steps = "<br>".join(map(_prose, advice))
     # An indented block, which no line of it can close as one could a fence.
     code = "".join(f"\n>     {printable(line)}" for line in finding.snippet)
     yield _Block(_NOTICES, f"> **Help:** {steps}" + (code and f"\n>{code}"), needs=lead)

@@ -19,15 +19,16 @@ def render(report: Report, style: Style) -> str:
     """With `quiet`, only what fails the run, and so nothing at all if nothing does."""
     several = len(report.models) > 1
     blocks: list[str] = []
+    helps = style.helps(report)
     for model in report.models:
         if style.quiet:
             blocks += (
-                _model(model, model.failures, style)
+                _model(model, model.failures, helps, style)
                 if model.failures or model.error or model.fixed
                 else ()
             )
         elif not (several and model.plain):
-            blocks += _model(model, model.findings, style)
+            blocks += _model(model, model.findings, helps, style)
     if several and not style.quiet:
         blocks.append("\n".join(_aligned(summary_table(report, style.verbose), style, "")))
     blocks.append("\n".join(f"notice: {printable(notice)}" for notice in style.notices(report)))
@@ -43,7 +44,9 @@ def paint(text: str, role: str, style: Style) -> str:
     return f"\x1b[{_COLORS[role]}m{text}\x1b[0m" if style.color else text
 
 
-def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterator[str]:
+def _model(
+    model: ModelReport, findings: list[Finding], helps: Iterator[list[str]], style: Style
+) -> Iterator[str]:
     title = paint(printable(model.title), "strong", style)
     if model.error:
         if not style.errors_elsewhere:
@@ -69,7 +72,7 @@ def _model(model: ModelReport, findings: list[Finding], style: Style) -> Iterato
         lines += _aligned(edit_table(model.fixed), style, "  ") if not style.quiet else ()
         yield "\n".join([*lines, *(f"  {printable(line)}" for line in model.fixed.lines())])
     for finding in findings:
-        yield "\n".join(_finding(finding, style))
+        yield "\n".join(_finding(finding, next(helps), style))
     if not style.quiet:
         yield "\n".join(_changes(model, style))
         yield "\n".join(_layers(model, style))
@@ -106,7 +109,7 @@ def _layers(model: ModelReport, style: Style) -> Iterator[str]:
         yield from _headed(layer_lines(model), style, "")
 
 
-def _finding(finding: Finding, style: Style) -> Iterator[str]:
+def _finding(finding: Finding, advice: list[str], style: Style) -> Iterator[str]:
     label = paint(f"{finding.level}[{finding.code} {finding.rule.name}]", finding.level, style)
     yield f"{label}: {printable(finding.message)}"
     sites = len(finding.sites)
@@ -115,7 +118,7 @@ def _finding(finding: Finding, style: Style) -> Iterator[str]:
     if shown < sites:
         yield f"  ... {sites - shown:,} more (--verbose lists them)"
     wrapper = TextWrapper(_HELP_WIDTH, break_long_words=False, break_on_hyphens=False)
-    lines = (line for step in finding.advice for line in wrapper.wrap(step))
+    lines = (line for step in advice for line in wrapper.wrap(step))
     for number, line in enumerate(lines):
         yield f"  {'     ' if number else paint('help:', 'strong', style)} {line}"
     # At the margin, since Python does not take indented lines.

@@ -32,6 +32,16 @@ class Storage(Protocol):
         """Return the values of many small tensors of one byte-sized type, end to end."""
 
 
+class Provenance(Protocol):
+    """Reads, when asked, what a file says of how it was made."""
+
+    def description(self) -> str:
+        """The start of it. Untrusted text."""
+
+    def metadata(self, name: str) -> bytes:
+        """The start of the entry with this name. Empty if there is none."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Blocks:
     """Blockwise or multi-axis quantization, whose scales are the values of another tensor."""
@@ -206,3 +216,4 @@ class Model:
     metadata: tuple[str, ...]  # the entries' names
     codes: tuple[tuple[str, int], ...]  # each listed opcode and its version, used or not
     read_contents: Callable[[], Contents]  # reads all the weights
+    provenance: Provenance

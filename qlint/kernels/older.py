@@ -1,6 +1,6 @@
 """What older releases refuse or compute wrongly, though they load the operator's version.
 
-AI Edge Quantizer never raises a version, and converters left it alone for some new kernels. Here a
+LiteRT Quantizer never raises a version, and converters left it alone for some new kernels. Here a
 fact's `fails` names releases, oldest first: each effect lasts up to and including that release.
 """
 

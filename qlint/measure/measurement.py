@@ -12,7 +12,6 @@ from qlint.ir.model import ABSENT
 from qlint.measure import blame, recipes
 from qlint.measure.constants import unrounded
 from qlint.measure.loaded import Entry, Loaded, Port
-from qlint.measure.metadata import origin
 from qlint.measure.protocol import Progress, Request
 from qlint.measure.reference import LEAST_LIKENESS, OTHER_WEIGHTS, Reference
 from qlint.measure.running import Arrays, Runner
@@ -76,7 +75,8 @@ class Measurement:
         self._samples = samples
         source = request.sampling.reference
         self._reference = Reference(source, model) if source is not None else None
-        self._origin = origin(model)
+        self._quantizer = recipes.quantizer_for(model.graph)
+        self._trained_rounded = self._quantizer == "tensorflow-qat"
         macs = sum(max(node.macs, 0) for node in self._graph.nodes)
         self._kept = int(np.clip(_SEARCH_MACS // max(macs, 1), *_SEARCH_SAMPLES))
         weights = sum(tensor.elements for tensor in self._graph.model.tensors if tensor.constant)
@@ -100,14 +100,14 @@ class Measurement:
         del own
         self._refuse_mistakes(measured.loss)
         # Weights that were trained rounded have lost nothing.
-        guesses = not (reference or self._origin.trained_rounded or request.figures_only)
+        guesses = not (reference or self._trained_rounded or request.figures_only)
         if guesses and any(twins.constants.values()):
             estimated = self._compare(self._twin(guessed)(), truth(), samples.entries)
         accuracy = Accuracy(
             reference.name if reference else None,
             samples.count,
             samples.synthetic,
-            self._origin.quantizer,
+            self._quantizer,
             self._allowing_for_training(measured.loss),
             estimated.loss if estimated else None,
             tuple(samples.assumed),
@@ -126,7 +126,7 @@ class Measurement:
 
     def _allowing_for_training(self, loss: Loss) -> Loss:
         """Training with quantization may rely on clipping, which the twin does not do."""
-        if self._reference or not self._origin.trained_rounded or loss.worst.verdict != "ruined":
+        if self._reference or not self._trained_rounded or loss.worst.verdict != "ruined":
             return loss
         clipping = self._twin(Twins(self._model, None, always_clips=True))()
         own = self._runner(self._model.runnable(), "the model")
@@ -241,7 +241,7 @@ class Measurement:
             truth(), self._runner(spared, "the model with layers spared"), [entry]
         )
         same = next(it for it in after.loss.outputs if it.tensor == loss.worst.tensor)
-        recipe = recipes.sparing(self._graph, nodes, self._origin.quantizer)
+        recipe = recipes.sparing(self._graph, nodes, self._quantizer)
         return Loss(loss.outputs, culprits, same, recipe)
 
     def _by_layer(self, twins: Twins, compared: _Compared) -> dict[tuple[int, int], float]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from qlint.analysis.converter import identify
 from qlint.ir.graph import Graph, Node
 from qlint.ir.ops import Trait
 from qlint.report.accuracy import Quantizer
@@ -10,12 +11,28 @@ from qlint.report.accuracy import Quantizer
 _LONGEST_NAME = 2000
 
 
+def quantizer_for(graph: Graph) -> Quantizer:
+    """LiteRT Quantizer takes any float model, so it serves where the model's converter cannot."""
+    name = identify(graph).name
+    # Other tools drop the description and the metadata, but keep the names.
+    if name == "tensorflow-qat" or any("FakeQuant" in t.name for t in graph.model.tensors):
+        return "tensorflow-qat"
+    # The converter's way of sparing layers always gives an int8 model.
+    if name == "tensorflow" and any(n.output.dtype == "int8" for n in graph.nodes if n.macs):
+        return "tensorflow"
+    return "pt2e" if name == "pt2e" else "litert-quantizer"
+
+
 def sparing(graph: Graph, nodes: Sequence[Node], quantizer: Quantizer) -> tuple[str, ...]:
-    """Empty if the layers have no names that a quantizer could go by."""
+    """Empty if the layers have no names that a quantizer could go by, or training chose them."""
     layers = sorted(nodes, key=lambda node: node.position)
-    if not all(0 < len(node.layer) <= _LONGEST_NAME for node in layers):
+    if quantizer == "tensorflow-qat" or not all(
+        0 < len(node.layer) <= _LONGEST_NAME for node in layers
+    ):
         return ()
-    return tuple(_tensorflow(layers) if quantizer == "tensorflow" else _ai_edge(graph, layers))
+    if quantizer == "tensorflow":
+        return tuple(_tensorflow(layers))
+    return tuple(_litert_quantizer(graph, layers, by_module=quantizer == "pt2e"))
 
 
 def _tensorflow(layers: Sequence[Node]) -> Iterator[str]:
@@ -30,10 +47,13 @@ def _tensorflow(layers: Sequence[Node]) -> Iterator[str]:
     yield ").get_nondebug_quantized_model()"
 
 
-def _ai_edge(graph: Graph, layers: Sequence[Node]) -> Iterator[str]:
-    scopes = [_scope(node) for node in graph.nodes if Trait.CONVERTS not in node.row.traits]
+def _litert_quantizer(graph: Graph, layers: Sequence[Node], by_module: bool) -> Iterator[str]:
+    """PT2E numbers a module's outputs otherwise than the float model, so it goes `by_module`."""
+    scope = _module if by_module else _scope
+    scopes = [scope(node) for node in graph.nodes if Trait.CONVERTS not in node.row.traits]
+    patterns = (_pattern(scope(node), scopes) + ("" if by_module else "$") for node in layers)
     yield "for layer in ("
-    yield from (f"    {_literal(_pattern(_scope(node), scopes))}," for node in layers)
+    yield from (f"    {_literal(pattern)}," for pattern in dict.fromkeys(patterns))
     yield "):"
     yield '    q.update_quantization_recipe(layer, "*", algorithm_key="no_quantize")'
     # An input or output of the model is rounded too, unless it is spared by itself.
@@ -47,8 +67,12 @@ def _ai_edge(graph: Graph, layers: Sequence[Node]) -> Iterator[str]:
 
 
 def _scope(node: Node) -> str:
-    """What AI Edge Quantizer searches with a layer's pattern."""
+    """What LiteRT Quantizer searches with a layer's pattern."""
     return "".join(f"{tensor.name};" for tensor in node.op.outputs if tensor.name)
+
+
+def _module(node: Node) -> str:
+    return _scope(node).partition(";")[0] + ";"
 
 
 def _pattern(scope: str, all_scopes: Sequence[str]) -> str:
@@ -56,8 +80,8 @@ def _pattern(scope: str, all_scopes: Sequence[str]) -> str:
     others = [other for other in all_scopes if other != scope]
     for slash in reversed([match.start() for match in re.finditer("/", scope)]):
         if not any(other.endswith(scope[slash:]) for other in others):
-            return f"{re.escape(scope[slash:])}$"
-    return f"^{re.escape(scope)}$"
+            return re.escape(scope[slash:])
+    return f"^{re.escape(scope)}"
 
 
 def _literal(pattern: str) -> str:

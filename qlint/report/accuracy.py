@@ -11,7 +11,7 @@ VERDICTS: tuple[Verdict, ...] = ("healthy", "doubtful", "ruined", "below-minimum
 # What a layer's damage comes from. Clipping means that calibration missed values of the samples.
 Damage = Literal["rounding", "clipping", "weights"]
 
-Quantizer = Literal["tensorflow", "ai-edge"]
+Quantizer = Literal["tensorflow", "tensorflow-qat", "litert-quantizer", "pt2e"]
 
 MOST_DB = 100.0  # stands for no difference at all
 _OUTPUTS_SHOWN = 6

@@ -159,6 +159,8 @@ class ModelReport:
     error: str | None = None  # why it could not be checked; nothing below is then filled in
     format: str | None = None
     scheme: str | None = None
+    converter: str | None = None  # the tool that quantized it, if the file tells
+    framework: str | None = None  # that it was written in, likewise
     granularity: str | None = None  # of its weights: layer, channel, block, mixed or none
     input_types: tuple[str, ...] = ()
     output_types: tuple[str, ...] = ()

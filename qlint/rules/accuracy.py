@@ -21,26 +21,36 @@ _VERDICTS = {
     "below-minimum": "the model is less accurate than was asked for",
 }
 _REMEDIES = {
-    "clipping": "clipping: values lie outside the calibrated range. Calibrate on real data, "
-    "preprocessed as in training, and check that the samples are too.",
-    "rounding": "rounding: the activations' steps are too coarse. Use 16-bit activations, and "
-    "check that any calibration data was scaled as in training.",
+    "clipping": "clipping: values lie outside the model's ranges. Check that the samples are "
+    "preprocessed as in training. If they are:\n<calibrate>",
+    "rounding": "rounding: the activations' steps are too coarse. Check that the ranges come from "
+    "data scaled as in training, or use 16-bit activations.\n<int16>",
     "weights": "weights: too little is left of the weights or the bias. Use 8 bits and a scale per "
-    "channel, or train with quantization.",
+    "channel.\n<train>",
 }
 _ROUNDING_IN_16_BITS = (
     "rounding: even 16 bits do not give the right result. Mend any other finding on the layer "
     "first, and check that the calibration data was scaled as in training."
 )
 _BEFORE_RECIPE = {
-    "ai-edge": "For that, quantize the float model with AI Edge Quantizer, adding to its recipe:",
     "tensorflow": "For that, replace converter.convert() with this, which gives float I/O:",
+    "litert-quantizer": "For that, quantize the float .tflite with LiteRT Quantizer, adding to its "
+    "recipe:",
+    "pt2e": "PT2E cannot leave a layer in float. Quantize the float .tflite with LiteRT Quantizer, "
+    "whose figures will differ, adding to its recipe:",
 }
 _MEASURE_IT = "add --reference FLOAT_MODEL to measure it."
-_SPREAD = "no single layer stands out. Use more bits throughout, or train with quantization."
+_SPREAD = "no single layer stands out. Use more bits throughout.\n<train>"
 
 
-@rule("QL701", "error", "quantization has ruined the model", needs=["samples"], as_whole=True)
+@rule(
+    "QL701",
+    "error",
+    "quantization has ruined the model",
+    needs=["samples"],
+    as_whole=True,
+    causes="clipping rounding weights",
+)
 def lost_accuracy(visit: Visit) -> Iterator[Problem]:
     """With `--samples`: the model's outputs are far from the float model's.
 
@@ -72,6 +82,7 @@ def lost_accuracy(visit: Visit) -> Iterator[Problem]:
     "rounding the weights may have ruined the model",
     needs=["samples"],
     as_whole=True,
+    causes="weights",
 )
 def estimated_weight_damage(visit: Visit) -> Iterator[Problem]:
     """With `--samples` alone: the outputs move far when the weights move within their rounding.
@@ -111,6 +122,8 @@ def _help(visit: Visit, accuracy: Accuracy, loss: Loss, lines: list[str]) -> str
         lines.append(f"With {layers} in float, it gives {loss.spared.words}{enough}.")
     if loss.recipe:
         lines += _BEFORE_RECIPE[accuracy.quantizer], *(CODE_INDENT + line for line in loss.recipe)
+    elif loss.spared and accuracy.quantizer == "tensorflow-qat":
+        lines.append("<leave-in-float>")
     return "\n".join(lines)
 
 
@@ -120,7 +133,9 @@ def _problems(visit: Visit, loss: Loss, cause: Cause) -> Iterator[Problem]:
         alone = f"{culprit.snr_db:.1f} dB"
         details = ("cause", culprit.cause), ("output, if only this is quantized", alone)
         node, found = nodes[culprit.subgraph, culprit.operator], f"{culprit.cause}: {alone}"
-        yield Problem(node, ABSENT, found, "little noise", cause, -culprit.snr_db, details)
+        yield Problem(
+            node, ABSENT, found, "a higher signal-to-noise ratio", cause, -culprit.snr_db, details
+        )
     if not loss.culprits:
         output = visit.model.subgraphs[loss.worst.subgraph].tensors[loss.worst.tensor]
         yield Problem(None, output, loss.worst.words, "the float model's values", cause)

@@ -31,7 +31,7 @@ _NARROW_ON_MICRO = Cause(
 )
 _OPTION = Cause(
     "option",
-    "{n} int16 {layer has|layers have} a quantized_bias_type that is not {its|their} bias's type",
+    "{n} int16 {layer has|layers have} a bias of another type than quantized_bias_type says",
     help="set the layer's quantized_bias_type to the type of its bias, or use int64 biases.",
     withholds="tensor",
 )
@@ -40,9 +40,10 @@ _OPTION = Cause(
 @rule(
     "QL330",
     "error",
-    "{n} {layer has|layers have} a bias of a type that the kernel does not read",
+    "{n} {layer has|layers have} a bias of the wrong type for {its|their} activations",
     withholds="layers",
     circle=False,
+    causes="tflm option",
 )
 def bias_type(visit: Visit) -> Iterator[Problem]:
     """A bias is not int32 for 8-bit activations, int64 for 16-bit ones, or float for float ones.
@@ -53,7 +54,7 @@ def bias_type(visit: Visit) -> Iterator[Problem]:
     Releases up to LiteRT 2.3 need that option set, which `--target litert-2.3` checks.
 
     Fix: store the bias in the expected type.
-    TensorFlow: remove converter._experimental_full_integer_quantization_bias_type = tf.int32
+    <int64-bias>
     """
     causes = {"transpose-conv-bias": _NARROW_ON_MICRO, "declared-bias-type": _OPTION}
     for fault in visit.faults(*litert.BIASES):
@@ -155,6 +156,7 @@ def _is_shared(visit: Visit, bias: Tensor) -> bool:
     "{n} {layer has|layers have} a bias scale that is not input scale x weight scale",
     withholds="layers",
     repair="quantizes the bias again.",
+    causes="count",
 )
 def bias_scale(visit: Visit) -> Iterator[Problem]:
     """A bias was quantized with another scale than input scale x weight scale.
@@ -177,6 +179,7 @@ def bias_scale(visit: Visit) -> Iterator[Problem]:
     "{n} {layer shares|layers share} a bias that was quantized for another layer's scales",
     withholds="layers",
     repair="gives each layer its own bias, quantized for its scales.",
+    causes="count",
 )
 def shared_bias(visit: Visit) -> Iterator[Problem]:
     """Layers with different input or weight scales use one bias tensor.
@@ -206,16 +209,15 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
     """A bias did not fit in int32 and was clamped, even if it is stored as int64.
 
     A near-dead channel gets a tiny weight scale, and its bias no longer fits. That channel's
-    output is wrong on every runtime, and adding to the bias can overflow and flip its sign. AI Edge
+    output is wrong on every runtime, and adding to the bias can overflow and flip its sign. LiteRT
     Quantizer does this without a word.
 
     The harm is estimated from the biases of the layer's other weak channels. Where it is small, as
     for channels that a ReLU would switch off anyway, this is only a note.
 
-    Fix: keep these layers in float, or convert with TensorFlow, which raises such a channel's
-      weight scale until the bias fits.
-    AI Edge Quantizer, with NAMES a regular expression for these layers' names: add
-      q.update_quantization_recipe(NAMES, Op.ALL_SUPPORTED, algorithm_key="no_quantize")
+    Fix: keep these layers in float.
+    <leave-in-float>
+    <fitting-bias>
     """
     clamped = dict(clamped_biases(visit.nodes(Trait.LAYER)))
     errors = {node: clamping_error(node, channels) for node, channels in clamped.items()}
@@ -245,7 +247,7 @@ def accumulator_overflow(visit: Visit) -> Iterator[Problem]:
     sum then wraps round, silently, on every runtime. Whether it does depends on the input.
 
     Fix: use int64 biases for int16 activations, or split a very wide layer.
-    TensorFlow: remove converter._experimental_full_integer_quantization_bias_type = tf.int32
+    <int64-bias>
     """
     for node in visit.nodes(Trait.LAYER):
         safe, weights = _SAFE_TERMS.get(node.input.dtype), node.weights
@@ -269,7 +271,8 @@ def accumulator_overflow(visit: Visit) -> Iterator[Problem]:
         if sums is not None and (worst := int(sums.max()) * reach) > _INT32_MAX:
             found = f"sums up to {worst / _INT32_MAX:.1f} times the int32 limit"
             blamed = weights if node.bias is ABSENT else node.bias
-            yield Problem(node, blamed, found, "an int64 bias", harm=worst)
+            expected = "an int64 bias" if node.input.dtype == "int16" else "sums within int32"
+            yield Problem(node, blamed, found, expected, harm=worst)
 
 
 _SVDF_ON_MICRO = Cause(
@@ -283,6 +286,7 @@ _SVDF_ON_MICRO = Cause(
     "{n} SVDF {bias has|biases have} a scale that is not state scale x time-weight scale",
     withholds="layers",
     circle=False,
+    causes="tflm",
 )
 def svdf_bias_scale(visit: Visit) -> Iterator[Problem]:
     """An integer SVDF's bias scale is not state scale x time-weight scale.
@@ -304,7 +308,13 @@ _NO_BIAS = Cause(
 )
 
 
-@rule("QL337", "error", "{n} {bias has|biases have} not one value per channel", circle=False)
+@rule(
+    "QL337",
+    "error",
+    "{n} {layer has|layers have} a bias of the wrong length",
+    circle=False,
+    causes="absent",
+)
 def bias_length(visit: Visit) -> Iterator[Problem]:
     """An integer layer's bias has another length than the layer has output channels, or is missing.
 

@@ -19,7 +19,7 @@ def _blockwise(visit: Visit) -> list[tuple[Tensor, Blocks]]:
 @rule(
     "QL110",
     "error",
-    "{n} {tensor has|tensors have} blocks that do not fit {it|them}",
+    "{n} {tensor has|tensors have} invalid blockwise quantization",
     withholds="always",
     obscures="the layers that read those blocks",
 )
@@ -60,7 +60,7 @@ def _fault(tensor: Tensor, blocks: Blocks, tensors: tuple[Tensor, ...]) -> tuple
     if blocks.zero_points >= 0:
         zero_points = tensors[blocks.zero_points]
         if zero_points.elements != scales.elements:
-            return wording.count(zero_points.elements, "zero point"), f"{scales.elements:,}"
+            return wording.count(zero_points.elements, "zero point"), "one for each scale"
         if zero_points.dtype not in INTEGER_RANGE and zero_points.dtype not in FLOATS:
             return f"zero points of type {zero_points.dtype}", "a numeric type"
     return None
@@ -89,7 +89,12 @@ _NOT_POSITIVE = Cause(
 )
 
 
-@rule("QL111", "error", "{n} {tensor has|tensors have} infinite or NaN block scales")
+@rule(
+    "QL111",
+    "error",
+    "{n} {tensor has|tensors have} infinite or NaN block scales",
+    causes="not-positive",
+)
 def invalid_block_scale(visit: Visit) -> Iterator[Problem]:
     """A block's scale is NaN, infinite, zero or negative.
 

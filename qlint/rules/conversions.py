@@ -51,16 +51,24 @@ def _float_regions(visit: Visit) -> list[_Region]:
                     joined = [other for other in graph.neighbours(tensor) if other in touching]
                     members += (other for other in joined if touching.pop(other, 0) is None)
         opcodes = {node.opcode for node in members}
-        computing = [
-            n for n in members if n.opcode not in _NOT_COMPUTING and n not in visit.withheld
-        ]
+        computing = [n for n in members if _computes(visit, n) and n not in visit.withheld]
         if computing:
             computing.sort(key=lambda node: node.position)
             regions.append(_Region(computing, {"QUANTIZE", "DEQUANTIZE"} <= opcodes))
     return sorted(regions, key=lambda region: region.nodes[0].position)
 
 
+def _computes(visit: Visit, node: Node) -> bool:
+    if node.opcode == "EMBEDDING_LOOKUP" and node.weights.quantized:  # it only dequantizes rows
+        return visit.policy.scheme in INTEGER
+    return node.opcode not in _NOT_COMPUTING
+
+
 def _report(visit: Visit, nodes: list[Node], key: str, where: str) -> Iterator[Problem]:
+    if not nodes:
+        return
+    from qlint.remedies.floats import advice  # late: a run with no findings needs none
+
     asked = visit.policy.scheme
     if asked in INTEGER:
         level: Level = "error"
@@ -70,14 +78,16 @@ def _report(visit: Visit, nodes: list[Node], key: str, where: str) -> Iterator[P
         level = "warning"
     opcodes = listing(sorted({node.opcode for node in nodes}))
     message = f"{{n}} {{operator runs|operators run}} in float {where}: {opcodes}"
-    cause = Cause(key, message, level)
+    cause = Cause(key, message, level, advice(nodes, visit.scheme, visit.converter, not key))
     expected = visit.scheme if visit.scheme in INTEGER else "integers"
     for node in nodes:
         tensor = next(t for t in (*node.op.outputs, *node.op.inputs) if t.dtype in FLOATS)
         yield Problem(node, tensor, tensor.dtype, expected, cause)
 
 
-@rule("QL510", "warning", "operators run in float between DEQUANTIZE and QUANTIZE")
+@rule(
+    "QL510", "warning", "operators run in float between DEQUANTIZE and QUANTIZE", causes="OPERATOR"
+)
 def float_island(visit: Visit) -> Iterator[Problem]:
     """Operators inside a quantized model run in float, between a DEQUANTIZE and a QUANTIZE.
 
@@ -85,11 +95,9 @@ def float_island(visit: Visit) -> Iterator[Problem]:
     TFLITE_BUILTINS_INT8. It splits an accelerator's work in two, and is slow without an FPU.
     Islands of the same operators are one finding. It is an error under an integer `--scheme`.
 
-    Fix: change the layer in the model, and convert again.
-    SQUARE from LayerNormalization: write it with reduce_mean, squared_difference and rsqrt
-    ELU, SIN: use ReLU, ReLU6, leaky ReLU or SiLU, and retrain
-    PRELU, LSTM, 16-bit LEAKY_RELU: use the TensorFlow converter, not AI Edge Quantizer
-    DEPTHWISE_CONV_2D at 4 bits: add q.add_static_config(".*", Op.DEPTHWISE_CONV_2D, 8, 8)
+    Fix: quantize these operators, or replace them with ones that the converter quantizes. A
+      finding has advice for each of its operators. For one that was only left out of the recipe:
+    <quantize-operator>
     """
     for region in visit.shared(_float_regions):
         if region.enclosed:
@@ -103,10 +111,12 @@ def float_edge(visit: Visit) -> Iterator[Problem]:
 
     They run on the CPU, but do not split the quantized part. The conversions of a float input or
     output are not reported; `--io` is for those. It is an error under an integer `--scheme`, and
-    otherwise a note if the operators only move values.
+    otherwise a note if the operators only move values. An EMBEDDING_LOOKUP that gives floats from a
+    quantized table is reported only under an integer `--scheme`.
 
-    Fix: move these steps out of the model and into the application, or replace them with
-      operators that have integer kernels.
+    Fix: quantize these operators, replace them, or move them into the application. A finding has
+      advice for each of its operators. For the table of an EMBEDDING_LOOKUP:
+    <8-bit-embedding>
     """
     nodes = [
         n for region in visit.shared(_float_regions) if not region.enclosed for n in region.nodes
@@ -126,7 +136,8 @@ def leftover_fake_quant(visit: Visit) -> Iterator[Problem]:
     It computes in float what conversion should have made integer. LiteRT runs it; TFLite Micro and
     accelerators do not.
 
-    Fix: set converter.optimizations = [tf.lite.Optimize.DEFAULT], and convert again.
+    Fix: convert again, and tell the converter to quantize.
+    <simulated>
     """
     for node in visit.nodes("FAKE_QUANT"):
         yield Problem(node, node.output, fix=_without_fake_quant(visit, node))
@@ -163,7 +174,7 @@ _SIMULATED = Cause(
     "simulated",
     "{n} QUANTIZE and DEQUANTIZE {pair only simulates|pairs only simulate} quantization; the "
     "layers compute in float",
-    help="set converter.optimizations = [tf.lite.Optimize.DEFAULT], and convert again.",
+    help="convert again, and tell the converter to quantize.\n<simulated>",
 )
 _ROUNDS = Cause(
     "rounds",
@@ -176,8 +187,9 @@ _ROUNDS = Cause(
 @rule(
     "QL513",
     "warning",
-    "{n} {conversion gives|conversions give} back the values {it|they} began with",
+    "{n} {pair|pairs} of conversions {cancels|cancel} out",
     repair="removes what changes nothing, and makes a DEQUANTIZE and a QUANTIZE one QUANTIZE.",
+    causes="requantizes identity simulated rounds",
 )
 def redundant_conversion(visit: Visit) -> Iterator[Problem]:
     """Values are converted and converted straight back.

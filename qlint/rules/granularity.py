@@ -28,7 +28,8 @@ def _problem(miss: Miss, cause: Cause = USUAL) -> Problem:
 
 
 _OTHER_SHAPE = Cause(
-    "other", "{n} {layer has|layers have} weights or a bias that is not per-channel"
+    "other",
+    "{n} {layer has|layers have} weights or a bias with scales that are not one per channel",
 )
 _NOT_CONVOLUTION = Cause(
     "not-convolution", "{n} {layer has|layers have} one weight scale; expected one per channel"
@@ -68,6 +69,7 @@ def _not_per_channel(visit: Visit, dense: bool) -> Iterator[Problem]:
     needs=["granularity channel"],
     withholds="tensor",
     repair="with `--reference` quantizes the weights again, with a scale per channel.",
+    causes="other not-convolution",
 )
 def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     """Weights have one scale where `--granularity channel` asks for one per channel.
@@ -76,9 +78,8 @@ def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     small channels keep only a few levels. Depthwise convolutions suffer most. Layers are listed
     by their weakest channel.
 
-    Fix: convert again from the float model.
-    TensorFlow: remove converter._experimental_disable_per_channel = True
-    AI Edge Quantizer: use QuantGranularity.CHANNELWISE
+    Fix: quantize the float model again.
+    <per-channel>
     """
     return _not_per_channel(visit, dense=False)
 
@@ -89,6 +90,7 @@ def per_tensor_weights(visit: Visit) -> Iterator[Problem]:
     "{n} dense {layer has|layers have} one weight scale; expected one per channel",
     needs=["granularity channel"],
     repair="with `--reference` quantizes the weights again, with a scale per channel.",
+    causes="other not-convolution",
 )
 def per_tensor_dense(visit: Visit) -> Iterator[Problem]:
     """FULLY_CONNECTED weights have one scale under `--granularity channel`.
@@ -96,11 +98,13 @@ def per_tensor_dense(visit: Visit) -> Iterator[Problem]:
     Older converters always wrote dense layers this way, and TFLite Micro builds from before
     September 2024 need it, so many teams accept it. It has a rule of its own for that reason.
 
-    Fix: to accept it, add --granularity FULLY_CONNECTED=any. Or convert again from float.
-    TensorFlow: use a current release, with no _experimental_disable_per_channel* switch
-    AI Edge Quantizer: use QuantGranularity.CHANNELWISE
+    Fix: accept it with --granularity FULLY_CONNECTED=any, or quantize the float model again.
+    <per-channel-dense>
     """
     return _not_per_channel(visit, dense=True)
+
+
+_ONLY_DENSE = Cause(help="quantize the float model again.\n<per-tensor-dense>")
 
 
 @rule(
@@ -116,14 +120,14 @@ def per_channel_weights(visit: Visit) -> Iterator[Problem]:
     Kernels that know only per-tensor weights refuse such a layer, or apply the first scale to
     every channel.
 
-    Fix: convert again from the float model.
-    TensorFlow: set converter._experimental_disable_per_channel = True
-    TensorFlow, dense layers only: set
-      converter._experimental_disable_per_channel_quantization_for_dense_layers = True
-    AI Edge Quantizer: use QuantGranularity.TENSORWISE
+    Fix: quantize the float model again.
+    <per-tensor>
     """
-    for miss in _of_kind(visit, "layer"):
-        yield _problem(miss)._replace(fix=requantize(visit.graph, miss.node, per_channel=False))
+    missed = _of_kind(visit, "layer")
+    cause = _ONLY_DENSE if all(miss.node.opcode == "FULLY_CONNECTED" for miss in missed) else USUAL
+    for miss in missed:
+        fix = requantize(visit.graph, miss.node, per_channel=False)
+        yield _problem(miss, cause)._replace(fix=fix)
 
 
 @rule(
@@ -138,8 +142,8 @@ def weights_not_blockwise(visit: Visit) -> Iterator[Problem]:
     At 4 bits one scale for a long row loses accuracy; a scale per block of 32 or so keeps it.
 
     Fix: quantize the float model again.
-    AI Edge Quantizer: use a blockwise recipe, such as recipe.dynamic_wi4b32_afp32()
-    To ask it of dense layers alone, use --granularity FULLY_CONNECTED=block
+    <blockwise>
+    To ask it of dense layers alone, use --granularity FULLY_CONNECTED=block.
     """
     return map(_problem, _of_kind(visit, "block"))
 
@@ -166,7 +170,7 @@ def wrong_channel_axis(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL206",
     "error",
-    "{n} {activation has|activations have} other than one scale and one zero point",
+    "{n} {activation has|activations have} several scales or zero points; kernels read only one",
     withholds="layers",
 )
 def per_channel_activation(visit: Visit) -> Iterator[Problem]:
@@ -187,7 +191,7 @@ def per_channel_activation(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL207",
     "error",
-    "{n} {operator has|operators have} an operand that ONE wants quantized",
+    "{n} {operator has|operators have} an operand that ONE needs to be quantized or constant",
     needs=["strict"],
 )
 def unquantized_operand(visit: Visit) -> Iterator[Problem]:

@@ -14,7 +14,8 @@ from qlint.rules.framework.visit import Visit
 @rule(
     "QL320",
     "error",
-    "{n} fused {activation has a limit that overflows|activations have limits that overflow} int32",
+    "{n} {layer has|layers have} an output scale so small that {its|their} fused activation "
+    "overflows int32",
     withholds="layers",
     circle=False,
 )
@@ -23,7 +24,8 @@ def activation_limit_overflow(visit: Visit) -> Iterator[Problem]:
 
     LiteRT and TFLite Micro refuse the model. The layer gave nothing but zeros during calibration.
 
-    Fix: calibrate on real data, preprocessed as in training. If the layer is dead, remove it.
+    Fix: <calibrate>
+    If the layer is dead, remove it.
     """
     return map(problem_of, visit.faults(limits.CLAMP))
 
@@ -37,6 +39,7 @@ _SATURATES = Cause("saturates", level="warning")
     "{n} {layer has|layers have} an output scale far too small for {its|their} inputs",
     withholds="layers",
     circle=False,
+    causes="saturates",
 )
 def multiplier_too_large(visit: Visit) -> Iterator[Problem]:
     """Input scale x weight scale / output scale is 256 or more.
@@ -45,7 +48,7 @@ def multiplier_too_large(visit: Visit) -> Iterator[Problem]:
     sum crosses the whole output range, so nearly every value is clipped. The layer gave almost
     nothing during calibration.
 
-    Fix: calibrate on real data, preprocessed as in training.
+    Fix: <calibrate>
     """
     nodes = visit.nodes(Trait.LAYER, "BATCH_MATMUL")
     large = [(node, breach) for node in nodes for breach in limits.large_multiplier(node)]
@@ -57,17 +60,27 @@ def multiplier_too_large(visit: Visit) -> Iterator[Problem]:
             yield Problem(node, *breach, _SATURATES)
 
 
-@rule("QL322", "error", "a scale is beyond a kernel's limit", withholds="layers", circle=False)
+_SCALE_DOWN = "divide large values by a constant before comparing them."
+
+
+@rule(
+    "QL322",
+    "error",
+    "a scale is beyond a kernel's limit",
+    withholds="layers",
+    circle=False,
+    causes="comparison OPERATOR",
+)
 def kernel_limit(visit: Visit) -> Iterator[Problem]:
     """A scale is outside what an elementwise kernel's fixed-point arithmetic can hold.
 
     ADD and SUB need an output scale above 2^-19 of the larger input scale (int16: 2^-14),
     SQUARED_DIFFERENCE above its square / 4096, and HARD_SWISH above 1/128 of it. Comparisons need
-    input scales below 1, and SOFTMAX needs beta x input scale above 2^-26. Most of these abort the
-    process with no message. Limits that only TFLite Micro has are warnings.
+    input scales below 1, so large values must be scaled down first. SOFTMAX needs beta x input
+    scale above 2^-26. Most of these abort the process with no message. Limits that only TFLite
+    Micro has are warnings.
 
-    Fix: calibrate on real data, preprocessed as in training. Scale large values down before
-      comparing them.
+    Fix: <calibrate>
     """
     for fault in visit.faults(*limits.SCALES):
         compares, opcode = Trait.COMPARES in fault.node.row.traits, fault.node.opcode
@@ -75,7 +88,8 @@ def kernel_limit(visit: Visit) -> Iterator[Problem]:
         runtime = "LiteRT" if LITERT in fault.runtimes else "TFLite Micro"
         message = f"{{n}} {{scale is|scales are}} so {size} that {kernel} fails on {runtime}"
         level: Level | None = "warning" if fault.runtimes == {TFLM} else None
-        yield problem_of(fault, Cause("comparison" if compares else opcode, message, level))
+        key, help = ("comparison", _SCALE_DOWN) if compares else (opcode, "")
+        yield problem_of(fault, Cause(key, message, level, help))
 
 
 @rule(
@@ -95,7 +109,7 @@ def softmax_sum_overflow(visit: Visit) -> Iterator[Problem]:
     return map(problem_of, visit.faults(limits.ROW_SUM))
 
 
-@rule("QL324", "error", "{n} constant {divisor holds|divisors hold} a zero", circle=False)
+@rule("QL324", "error", "{n} DIV {operator divides|operators divide} by zero", circle=False)
 def zero_divisor(visit: Visit) -> Iterator[Problem]:
     """A constant divisor of an integer DIV is stored as its zero point.
 

@@ -17,7 +17,7 @@ from qlint.rules.framework.visit import Visit
 @rule(
     "QL301",
     "error",
-    "{n} {conversion has|conversions have} types that cannot be converted so",
+    "{n} {conversion has|conversions have} input and output types that no kernel converts between",
     withholds="layers",
     repair="removes a conversion from float to float.",
 )
@@ -69,7 +69,9 @@ def operand_types(visit: Visit) -> Iterator[Problem]:
 
 
 _ALL_PLAIN = Cause(
-    "plain", "{n} 8-bit {tensor has|tensors have} no scale, nor has any next to it", "warning"
+    "plain",
+    "{n} 8-bit {tensor has|tensors have} no scale, like all the tensors around {it|them}",
+    "warning",
 )
 
 
@@ -79,6 +81,7 @@ _ALL_PLAIN = Cause(
     "{n} integer {tensor has|tensors have} no scale, though a kernel computes with it",
     withholds="layers",
     obscures="what is computed from those scales",
+    causes="plain",
 )
 def missing_parameters(visit: Visit) -> Iterator[Problem]:
     """An integer operand has no scale and zero point.
@@ -130,6 +133,7 @@ _ONLY_LITERT = Cause("litert")
     "{n} int16 {tensor has|tensors have} a zero point other than 0",
     withholds="layers",
     circle=False,
+    causes="litert",
 )
 def int16_zero_point(visit: Visit) -> Iterator[Problem]:
     """An int16 activation has a zero point other than 0.
@@ -138,8 +142,7 @@ def int16_zero_point(visit: Visit) -> Iterator[Problem]:
     operators, and computes wrong numbers in convolutions.
 
     Fix: quantize int16 activations symmetrically.
-    TensorFlow: use OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
-    AI Edge Quantizer: use recipe.static_wi8_ai16()
+    <int16>
     """
     worst: dict[Tensor, Fault] = {}
     for fault in visit.faults(*operands.INT16_ZERO_POINTS):
@@ -164,6 +167,7 @@ _DENSE_ZERO_POINT = Cause(
     withholds="layers",
     circle=False,
     repair="quantizes the weights again, symmetrically.",
+    causes="dense",
 )
 def weight_zero_point(visit: Visit) -> Iterator[Problem]:
     """Signed weights have a zero point other than 0.
@@ -174,8 +178,7 @@ def weight_zero_point(visit: Visit) -> Iterator[Problem]:
 
     Dynamic-range layers, recurrent ones and embeddings too, read even uint8 weights as signed.
 
-    Fix: quantize weights symmetrically, as the TensorFlow converter and the static recipes of AI
-      Edge Quantizer do.
+    Fix: quantize the weights symmetrically, with zero point 0.
     """
     for fault in visit.faults(*operands.WEIGHT_ZERO_POINTS):
         weights = fault.breach.tensor
@@ -205,11 +208,22 @@ def per_channel_unsupported(visit: Visit) -> Iterator[Problem]:
     integer BATCH_MATMUL, or any LSTM, RNN or SVDF, loses those weights altogether. LiteRT refuses
     them in a uint8 layer, an EMBEDDING_LOOKUP with an integer output, and an int16 DEQUANTIZE.
 
-    Fix: quantize these weights per tensor. Convert a uint8 model again as int8.
-    AI Edge Quantizer: q.add_static_config(".*", Op.BATCH_MATMUL, 8, 8, Gran.TENSORWISE)
+    Fix: give these weights one scale, or make a uint8 model int8. For BATCH_MATMUL:
+    <per-tensor-matmul>
     """
-    for fault in visit.faults(*operands.ONE_SCALE):
-        yield problem_of(fault)._replace(fix=requantize(visit.graph, fault.node, per_channel=False))
+    faults = visit.faults(*operands.ONE_SCALE)
+    steps = dict.fromkeys(_one_scale_help(fault.node) for fault in faults)
+    cause = Cause(help="\n".join(steps))
+    for fault in faults:
+        fix = requantize(visit.graph, fault.node, per_channel=False)
+        yield problem_of(fault, cause)._replace(fix=fix)
+
+
+def _one_scale_help(node: Node) -> str:
+    if node.weights.dtype == "uint8":
+        return "give uint8 weights one scale, or convert the model to int8."
+    topic = "\n<per-tensor-matmul>" if node.opcode == "BATCH_MATMUL" else ""
+    return f"give the weights of {node.opcode} one scale.{topic}"
 
 
 @rule(
@@ -226,9 +240,8 @@ def no_kernel(visit: Visit) -> Iterator[Problem]:
     that target another runtime, write such models. `qlint --explain litert` lists each operator's
     types.
 
-    Fix: leave these operators in float, or build them from others: SQUARED_DIFFERENCE is a SUB
-      and a MUL.
-    TensorFlow: add OpsSet.TFLITE_BUILTINS to converter.target_spec.supported_ops
+    Fix: leave these operators in float, or build them from others.
+    <float-fallback>
     """
     for problem in _first_of_each(visit.faults(*litert.KERNELS)):
         yield problem._replace(tensor=ABSENT)  # the operators beside it are still to be judged
@@ -249,8 +262,11 @@ def misread_parameters(visit: Visit) -> Iterator[Problem]:
     channel, and finds garbage or NaN behind a single one. LiteRT says nothing of most of these.
 
     Fix: give these tensors the expected parameters, or leave the operators in float.
-    AI Edge Quantizer, for depthwise weights: use QuantGranularity.CHANNELWISE
     """
     for fault in visit.faults(*misread.MISREAD):
-        message = f"{{n}} {{operator goes|operators go}} wrong: {fault.fact.requirement}"
-        yield problem_of(fault, Cause(fault.fact.code, message))
+        message = (
+            f"{{n}} {{operator computes|operators compute}} wrong numbers: {fault.fact.requirement}"
+        )
+        depthwise = fault.node.opcode == "DEPTHWISE_CONV_2D"
+        help = "give depthwise weights a scale per channel.\n<per-channel>" if depthwise else ""
+        yield problem_of(fault, Cause(fault.fact.code, message, help=help))

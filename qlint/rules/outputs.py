@@ -26,11 +26,12 @@ _ON_MICRO = Cause(
 @rule(
     "QL310",
     "error",
-    "{n} {operator has|operators have} other output parameters than {its kernel|their kernels} "
-    "can write",
+    "{n} {operator has|operators have} an output scale or zero point other than the fixed one "
+    "that {its kernel uses|their kernels use}",
     withholds="layers",
     circle=False,
     repair="gives the output the fixed parameters, and puts a QUANTIZE after it.",
+    causes="tflm",
 )
 def fixed_output(visit: Visit) -> Iterator[Problem]:
     """SOFTMAX, LOGISTIC, TANH, L2_NORMALIZATION or LOG_SOFTMAX has a calibrated output range.
@@ -64,19 +65,24 @@ _CIRCLE_COPIES = frozenset(
 )
 _IN_CIRCLE = Cause("circle", level="warning")
 _ONE_SIDE = Cause(
-    "one-side", "{n} {operator has|operators have} a scale on one side only", "warning"
+    "one-side",
+    "{n} {operator has|operators have} a scale on {its|their} input or output, but not on both",
+    "warning",
 )
 _SLIGHT = Cause(
-    "slight", "{n} copying {operator changes|operators change} parameters by under a step", "note"
+    "slight",
+    "{n} copying {operator changes|operators change} scale or zero point, by less than one step",
+    "note",
 )
 
 
 @rule(
     "QL311",
     "error",
-    "{n} {operand has|operands have} other parameters than the values copied to or from {it|them}",
+    "{n} {tensor changes|tensors change} scale or zero point across an operator that only copies",
     withholds="layers",
     repair="puts a QUANTIZE between them, or gives a side that has no scale the other's.",
+    causes="tflm circle one-side slight",
 )
 def parameters_differ(visit: Visit) -> Iterator[Problem]:
     """An operator that only copies values has different parameters on its two sides.
@@ -88,7 +94,7 @@ def parameters_differ(visit: Visit) -> Iterator[Problem]:
     Samsung's quantizers and runtimes rescale in many of these operators, so a Circle file gets a
     warning, and only for reshaping, transposing and splitting.
 
-    Fix: give both sides the expected parameters, or put a QUANTIZE between them.
+    Fix: give both sides one scale and zero point, or put a QUANTIZE between them.
     """
     nodes = visit.nodes(Trait.SAME_SCALE, "RELU6", *outputs.ALSO_COPY.split())
     differences = [(node, *pair) for node in nodes for pair in _unlike_pairs(node)]
@@ -169,7 +175,7 @@ def _steps_apart(one: Tensor, other: Tensor, visit: Visit) -> float:
 @rule(
     "QL312",
     "error",
-    "{n} variable {access disagrees|accesses disagree} with how the variable is written",
+    "{n} {operator uses|operators use} a variable with other parameters than it is written with",
     withholds="layers",
 )
 def variable_mismatch(visit: Visit) -> Iterator[Problem]:

@@ -45,7 +45,7 @@ _LEAST_NORMAL = 2.0**-126
 _DIVIDE_BY_SCALES = ("ADD", "SUB", "SQUARED_DIFFERENCE")
 _TOLERATED = Cause(
     "tolerated",
-    "{n} {tensor has|tensors have} an invalid scale that LiteRT's own kernels get by with",
+    "{n} {tensor has|tensors have} an invalid scale, though LiteRT's own kernels tolerate it",
     "warning",
 )
 
@@ -56,6 +56,7 @@ _TOLERATED = Cause(
     "{n} {tensor has|tensors have} a scale that is not a positive, finite number",
     withholds="layers",
     obscures="what is computed from those scales",
+    causes="tolerated",
 )
 def invalid_scale(visit: Visit) -> Iterator[Problem]:
     """A scale is zero, negative, infinite, NaN, or too small to be a normal float32.
@@ -126,9 +127,10 @@ _LOAD_CHECK = Cause("load", runtimes=frozenset({LITERT}), withholds="tensor")
 @rule(
     "QL102",
     "error",
-    "{n} {tensor has|tensors have} not as many zero points as scales",
+    "{n} {tensor has|tensors have} different numbers of scales and zero points",
     withholds="layers",
     repair="writes the missing zero points, where the file or the kernels say what they are.",
+    causes="load",
 )
 def zero_point_count(visit: Visit) -> Iterator[Problem]:
     """A tensor has another number of zero points than of scales.
@@ -151,9 +153,10 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL103",
     "error",
-    "{n} {tensor has|tensors have} a quantized_dimension outside {its|their} rank",
+    "{n} {tensor has|tensors have} a quantized_dimension that is not one of {its|their} axes",
     withholds="layers",
     repair="sets the axis.",
+    causes="load",
 )
 def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     """`quantized_dimension` is not an axis of the tensor.
@@ -213,6 +216,7 @@ _UNCHECKED_ZERO_POINT = Cause("tolerated", level="warning")
     "error",
     "{n} {tensor has|tensors have} a zero point that {its|their} type cannot hold",
     withholds="layers",
+    causes="tolerated",
 )
 def zero_point_range(visit: Visit) -> Iterator[Problem]:
     """A zero point lies outside the range of the tensor's type.
@@ -255,10 +259,19 @@ def scale_on_float(visit: Visit) -> Iterator[Problem]:
             yield Problem(None, tensor, f"{tensor.dtype} with a scale", "no scale")
 
 
-_NO_RANGE = Cause("flat", "{n} {activation has|activations have} min equal to max", "note")
+_NO_RANGE = Cause(
+    "flat",
+    "{n} {activation has|activations have} calibration statistics whose min equals their max",
+    "note",
+)
 
 
-@rule("QL107", "warning", "{n} {tensor has|tensors have} impossible min and max statistics")
+@rule(
+    "QL107",
+    "warning",
+    "{n} {tensor has|tensors have} impossible min and max statistics",
+    causes="flat",
+)
 def invalid_statistics(visit: Visit) -> Iterator[Problem]:
     """Calibration statistics are unpaired, of the wrong length, or have min above max.
 

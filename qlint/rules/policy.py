@@ -13,32 +13,34 @@ from qlint.rules.framework.visit import Visit
 
 _FLOAT_LAYERS = "no convolution or dense layer has quantized weights"
 _HALF = "the model is not quantized: its weights are float16, and it computes in float"
+_NO_RECIPE = {
+    "mixed": "quantize the float model again, with some layers left in float.\n<leave-in-float>",
+    "precompiled": "give the model to the accelerator's compiler, and lint what that writes.",
+    "uint8": "quantize the float model to uint8. Today's converters to TFLite write int8 only; if "
+    "it is the inputs and outputs that must be uint8, ask for that with --io.\n<uint8>",
+}
 
 
-@rule(
-    "QL501",
-    "warning",
-    "the model is not quantized",
-    guards=True,
-    by_value=True,
-)
+def _how_to_get(scheme: str) -> str:
+    return _NO_RECIPE.get(scheme, f"convert the original model to {scheme}.\n<{scheme}>")
+
+
+@rule("QL501", "warning", "the model is not quantized", guards=True, by_value=True, causes="layers")
 def not_quantized(visit: Visit) -> Iterator[Problem]:
     """Nothing in the model is quantized.
 
     The converter writes the plain float file, with no complaint, when `optimizations` is not set.
     It is an error if a granularity or a quantized scheme was asked for.
 
-    Fix: if it is meant to be float, say so with --scheme float (or float16). Otherwise:
-    TensorFlow: set converter.optimizations = [tf.lite.Optimize.DEFAULT] and
-      converter.representative_dataset
-    AI Edge Quantizer: use recipe.static_wi8_ai8() and calibrate
+    Fix: if it is meant to be float, say so with --scheme float (or float16). Or quantize it.
+    <int8>
     """
     policy, scheme = visit.policy, visit.scheme
     if scheme in UNQUANTIZED:
         message = _HALF if scheme == "float16" else ""
         if policy.demands_granularity or policy.scheme not in (None, *UNQUANTIZED):
             expected = policy.scheme if policy.scheme not in UNQUANTIZED else None
-            cause = Cause("", message, "error")
+            cause = Cause("", message, "error", _how_to_get(expected or "int8"))
             yield Problem(None, ABSENT, scheme, expected or "quantized weights", cause)
         elif policy.scheme is None:
             yield Problem(None, cause=Cause("", message))
@@ -50,21 +52,8 @@ def not_quantized(visit: Visit) -> Iterator[Problem]:
                 visit.graph.stored(t) for n in visit.graph.nodes for t in (n.weights, n.input)
             )
             if not any(map(is_quantized, others)):
-                cause = Cause("layers", _FLOAT_LAYERS, "error")
+                cause = Cause("layers", _FLOAT_LAYERS, "error", _how_to_get("int8"))
                 yield Problem(None, ABSENT, "float weights", "quantized weights", cause)
-
-
-_HOW_TO_GET = {
-    "int8": "TensorFlow: set converter.optimizations and converter.representative_dataset\n"
-    "AI Edge Quantizer: use recipe.static_wi8_ai8() and calibrate",
-    "int16": "TensorFlow: set supported_ops to "
-    "[OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]\n"
-    "AI Edge Quantizer: use recipe.static_wi8_ai16() and calibrate",
-    "dynamic-range": "TensorFlow: set converter.optimizations, and no representative_dataset",
-    "weight-only": "AI Edge Quantizer: use a weight_only recipe",
-    "float16": "TensorFlow: set converter.target_spec.supported_types = [tf.float16]",
-    "float": "TensorFlow: leave converter.optimizations unset",
-}
 
 
 @rule(
@@ -87,8 +76,7 @@ def wrong_scheme(visit: Visit) -> Iterator[Problem]:
         scheme in UNQUANTIZED and wanted not in UNQUANTIZED
     )
     if wanted and wanted != scheme and not told_elsewhere:
-        help = f"convert again from the float model.\n{_HOW_TO_GET.get(wanted, '')}".strip()
-        cause = Cause("", f"the model is {scheme}; expected {wanted}", help=help)
+        cause = Cause("", f"the model is {scheme}; expected {wanted}", help=_how_to_get(wanted))
         yield Problem(None, ABSENT, scheme, wanted, cause)
 
 
@@ -106,19 +94,23 @@ def wrong_io_type(visit: Visit) -> Iterator[Problem]:
     The converter leaves both float unless told otherwise, and firmware that writes int8 into a
     float input gets nonsense. Token ids, indices and flags, which have no scale, are exempt.
 
-    Fix: TensorFlow: set converter.inference_input_type and converter.inference_output_type
-    AI Edge Quantizer: the static recipes give int8; for float, add no_quantize rules for Op.INPUT
-      and Op.OUTPUT
+    Fix: convert again with the expected types.
+    <integer-io>
+    Or, for float32:
+    <float-io>
     """
     if visit.policy.io is None:
         return
+    topics = {"<float-io>" if dtype in FLOATS else "<integer-io>" for dtype in visit.policy.io}
+    topic = topics.pop() if len(topics) == 1 else "<integer-io>"
+    cause = Cause(help=f"convert again with the expected types.\n{topic}")
     sides = zip(("input", "output"), visit.graph.interface, visit.policy.io, strict=True)
     for side, tensors, wanted in sides:
         for tensor in tensors:
             holds_values = tensor.dtype in FLOATS or tensor.dtype in NARROW or tensor.quantized
             if holds_values and tensor.dtype != wanted:
                 fix = _converted(visit, tensor, side == "input", wanted)
-                yield Problem(None, tensor, f"{tensor.dtype} {side}", wanted, fix=fix)
+                yield Problem(None, tensor, f"{tensor.dtype} {side}", wanted, cause, fix=fix)
 
 
 def _converted(visit: Visit, port: Tensor, is_input: bool, dtype: str) -> ConvertPort | None:
@@ -148,9 +140,9 @@ def float_activations(visit: Visit) -> Iterator[Problem]:
 
     Its weights are judged, but it computes in float, which microcontrollers and NPUs do not take.
 
-    Fix: if that is meant, say so with --scheme dynamic-range (or weight-only). Otherwise:
-    TensorFlow: set converter.representative_dataset
-    AI Edge Quantizer: use recipe.static_wi8_ai8() and calibrate
+    Fix: if that is meant, say so with --scheme dynamic-range (or weight-only). Or quantize the
+      activations too.
+    <int8>
     """
     policy = visit.policy
     if visit.scheme in FLOAT_ACTIVATIONS and not policy.scheme:

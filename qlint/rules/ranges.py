@@ -23,7 +23,7 @@ def _range_text(tensor: Tensor) -> str:
 @rule(
     "QL401",
     "warning",
-    "{n} {concatenation gives|concatenations give} scores the scale of much larger values",
+    "{n} {concatenation joins|concatenations join} scores to large values, which drown them out",
     withholds="layers",
 )
 def scores_share_scale(visit: Visit) -> Iterator[Problem]:
@@ -57,9 +57,7 @@ _COPIES = Trait.MOVES, Trait.CONVERTS
 _LOST = Cause(
     "lost",
     "{n} attention {mask has|masks have} been quantized to nothing, and {hides|hide} no token",
-    help="mask with a small number, and calibrate on samples that have padding.\n"
-    "Hugging Face: its own mask is the least float32, so call the model with\n"
-    "attention_mask=(1 - mask.float())[:, None, None, :] * -30",
+    help="mask with a small number, and calibrate on samples that have padding.\n<small-mask>",
 )
 
 
@@ -68,6 +66,7 @@ _LOST = Cause(
     "warning",
     "{n} SOFTMAX {input is|inputs are} scaled for a huge mask, so the real logits round to nothing",
     withholds="layers",
+    causes="lost",
 )
 def mask_swamps_logits(visit: Visit) -> Iterator[Problem]:
     """An attention mask of a huge negative number, such as -1e9, cannot be quantized.
@@ -137,7 +136,9 @@ def _behind(
 
 
 _FEWEST_ALIKE = 3
-_ALL_ALIKE = Cause("all-alike", "all {n} layers have the very same output range")
+_ALL_ALIKE = Cause(
+    "all-alike", "all {n} layers have the very same output range, so it was not calibrated"
+)
 
 
 @rule(
@@ -145,6 +146,7 @@ _ALL_ALIKE = Cause("all-alike", "all {n} layers have the very same output range"
     "warning",
     "{n} layers have the output range 0 to 6, though they have no ReLU6",
     withholds="layers",
+    causes="all-alike",
 )
 def placeholder_ranges(visit: Visit) -> Iterator[Problem]:
     """Activations have a made-up range and not a calibrated one.
@@ -152,7 +154,7 @@ def placeholder_ranges(visit: Visit) -> Iterator[Problem]:
     The old converter's `default_ranges_stats`, usually (0, 6), was meant for timing a model. It
     clips every negative value, so the results are wrong on every runtime.
 
-    Fix: remove default_ranges_stats and set converter.representative_dataset.
+    Fix: <placeholder-ranges>
     """
     layers = [node for node in visit.nodes(Trait.LAYER) if node.output.dtype in NARROW]
     cause = USUAL
@@ -195,7 +197,10 @@ def _width(tensor: Tensor) -> float:
 
 
 _DEAD_GATE = Cause(
-    "gate", "{n} {layer|layers} in a side branch never passed {its|their} ReLU", level="note"
+    "gate",
+    "{n} {layer|layers} in a side branch gave only zeros in calibration",
+    "note",
+    "training often leaves such a branch dead, which is harmless. Removing it saves a little time.",
 )
 
 
@@ -204,6 +209,7 @@ _DEAD_GATE = Cause(
     "warning",
     "{n} {activation has|activations have} a range of almost nothing",
     withholds="tensor",
+    causes="gate",
 )
 def collapsed_range(visit: Visit) -> Iterator[Problem]:
     """An activation's whole range is under 1e-4.
@@ -213,7 +219,8 @@ def collapsed_range(visit: Visit) -> Iterator[Problem]:
     as an LSTM's first state or the mean of normalized values, is not reported. Training often
     leaves a squeeze-and-excitation branch dead, which is harmless and only a note.
 
-    Fix: calibrate on real data, preprocessed as in training. If the layer is dead, remove it.
+    Fix: <calibrate>
+    If the layer is dead, remove it.
     """
     for tensor in _activations(visit, _NARROWEST_RANGE, float("inf")):
         if not _is_collapsed(tensor) or visit.measures.is_zero(tensor):
@@ -249,7 +256,9 @@ def _centred_means(visit: Visit) -> set[Tensor]:
 # What images from -1 to 1, and from 0 to 255, span when multiplied by 255 once too often.
 _OVERSCALED_IMAGES = ((-255, 255), (0, 255 * 255))
 _OVERSCALED = Cause(
-    "image", "{n} image {input has|inputs have} a range 255 times as wide as is usual"
+    "image",
+    "{n} image {input has|inputs have} a range 255 times as wide as is usual",
+    help="<calibrate>",
 )
 
 
@@ -258,6 +267,7 @@ _OVERSCALED = Cause(
     "warning",
     "{n} {activation has|activations have} so wide a range that ordinary values round to nothing",
     withholds="tensor",
+    causes="image",
 )
 def exploded_range(visit: Visit) -> Iterator[Problem]:
     """An activation's range is over a million wide, or an image input's 255 times too wide.
@@ -265,8 +275,8 @@ def exploded_range(visit: Visit) -> Iterator[Problem]:
     One step is then thousands, so ordinary values are lost on every runtime. Calibration data that
     was not preprocessed causes it, and so does a sigmoid written out as 1 / (1 + exp(-x)).
 
-    Fix: calibrate on real data, preprocessed as in training. Use the built-in sigmoid and softmax
-      in place of exp.
+    Fix: <calibrate>
+    If the values come from EXP, use the built-in sigmoid or softmax in its place.
     """
     for tensor in _activations(visit, 0, _WIDEST_RANGE / 65536):
         if _width(tensor) > _WIDEST_RANGE and tensor not in visit.shared(_squares):
@@ -315,7 +325,7 @@ def narrow_input(visit: Visit) -> Iterator[Problem]:
     biases fill. The calibration data was probably divided by 255 twice. Real inputs are then
     clipped to nearly nothing, on every runtime.
 
-    Fix: calibrate on real data, preprocessed exactly as in training.
+    Fix: <calibrate>
     """
     for tensor in _quantized_inputs(visit):
         width = _width(tensor)

@@ -72,7 +72,7 @@ def scheme_regressed(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL521",
     "warning",
-    "{n} {layer has|layers have} a worse weight granularity than before",
+    "{n} {layer has|layers have} coarser weight scales than before",
     needs=["against"],
 )
 def granularity_regressed(visit: Visit) -> Iterator[Problem]:
@@ -82,9 +82,9 @@ def granularity_regressed(visit: Visit) -> Iterator[Problem]:
     accuracy, and no runtime complains. A move to what `--granularity` asks for is not reported,
     and a move away from it always is.
 
-    Fix: convert with the settings and the converter version that made the old model.
-    TensorFlow: remove converter._experimental_disable_per_channel = True
-    AI Edge Quantizer: use QuantGranularity.CHANNELWISE
+    Fix: convert with the settings and the converter version that made the old model. For a scale
+      per channel:
+    <per-channel>
     """
     return _problems(visit, "granularity")
 
@@ -109,7 +109,13 @@ def became_float(visit: Visit) -> Iterator[Problem]:
         yield from _problems(visit, "arithmetic")
 
 
-@rule("QL523", "warning", "operators have left a target", needs=["against"])
+@rule(
+    "QL523",
+    "warning",
+    "operators have left a target",
+    needs=["against"],
+    causes="cpu refused wrong",
+)
 def left_target(visit: Visit) -> Iterator[Problem]:
     """With `--against` and `--target`: an operator that the target ran before, it no longer does.
 
@@ -140,7 +146,6 @@ def io_type_changed(visit: Visit) -> Iterator[Problem]:
     the buffer.
 
     Fix: change the application with the model, or convert with the old types.
-    TensorFlow: set converter.inference_input_type and converter.inference_output_type
     """
     return _problems(visit, "io-type")
 

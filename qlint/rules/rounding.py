@@ -14,14 +14,26 @@ from qlint.support.wording import number
 _DYNAMIC = Cause(
     "dynamic",
     help="a dynamic-range layer rounds its input to 8 bits as it runs. Have these layers compute "
-    "in float, or with 16 bits.\n"
-    'AI Edge Quantizer: add q.add_weight_only_config(".*", Op.DEPTHWISE_CONV_2D, 8)\n'
-    "TensorFlow: set converter.representative_dataset, and converter.target_spec.supported_ops = "
-    "[tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]",
+    "in float.\n<weight-only-depthwise>",
 )
 
 
-@rule("QL410", "warning", "{n} {layer magnifies|layers magnify} the rounding of {its|their} input")
+_IN_16_BITS = Cause(
+    help="<calibrate>\nIf that is already so, leave these layers in float.\n<leave-in-float>"
+)
+
+
+def _cause(visit: Visit) -> Cause:
+    """The rules' own help is to use 16 bits."""
+    return _IN_16_BITS if visit.scheme == "int16" else USUAL
+
+
+@rule(
+    "QL410",
+    "warning",
+    "{n} {layer magnifies|layers magnify} the rounding of {its|their} input",
+    causes="dynamic",
+)
 def amplified_rounding(visit: Visit) -> Iterator[Problem]:
     """A layer's weights magnify the rounding of its input into many steps of its output.
 
@@ -33,16 +45,15 @@ def amplified_rounding(visit: Visit) -> Iterator[Problem]:
     Dead channels and pooled side branches are left out. In a dynamic-range model only depthwise
     convolutions are judged.
 
-    Fix: check that the calibration data is preprocessed as in training. If it is, the layer's input
-      needs more than 8 bits: use 16-bit activations, or train with quantization.
-    AI Edge Quantizer: q.load_quantization_recipe(recipe.static_wi8_ai16())
-    TensorFlow: set converter.target_spec.supported_ops =
-      [tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]
+    Fix: check that the ranges come from data preprocessed as in training. If they do, the layer's
+      input needs more than 8 bits: use 16-bit activations.
+    <int16>
+    <train>
     """
     for node, steps in noisy_layers(visit.measures, visit.nodes(Trait.LAYER)):
         explained = node.input in visit.withheld or node.output in visit.withheld
         if not explained and not visit.measures.is_side_branch(node):
-            cause = _DYNAMIC if node.input.dtype in FLOATS else USUAL
+            cause = _DYNAMIC if node.input.dtype in FLOATS else _cause(visit)
             found, expected = f"noise of {steps:.1f} output steps", f"under {HARMFUL_STEPS}"
             yield Problem(node, node.output, found, expected, cause, steps)
 
@@ -53,8 +64,8 @@ _COARSEST_STEP = 2  # the odds of neighbouring levels are then seven times apart
 @rule(
     "QL411",
     "warning",
-    "{n} {softmax, sigmoid or tanh has|softmax, sigmoid or tanh operators have} an input step so "
-    "coarse that {its|their} curve is lost",
+    "{n} {softmax, sigmoid or tanh has|softmax, sigmoid or tanh operators have} so coarse an input "
+    "scale that the output jumps between its extremes",
 )
 def coarse_logits(visit: Visit) -> Iterator[Problem]:
     """The input of a SOFTMAX, LOG_SOFTMAX, LOGISTIC or TANH has a step of 2 or more.
@@ -63,9 +74,9 @@ def coarse_logits(visit: Visit) -> Iterator[Problem]:
     other, and close scores come out equal. A trained model seldom has logits in the hundreds. The
     usual cause is calibration on pixels from 0 to 255, for a model that takes them scaled down.
 
-    Fix: calibrate on real data, preprocessed as in training. If it was, the values really are
-      that large: use 16-bit activations.
-    AI Edge Quantizer: q.load_quantization_recipe(recipe.static_wi8_ai16())
+    Fix: <calibrate>
+    If that is already so, the values really are that large: use 16-bit activations.
+    <int16>
     """
     for node in visit.nodes("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH"):
         logits = node.input
@@ -73,7 +84,9 @@ def coarse_logits(visit: Visit) -> Iterator[Problem]:
             continue
         beta = node.op.option("beta", 1.0) if node.opcode == "SOFTMAX" else 1.0
         if (step := logits.quantization.scale * beta) >= _COARSEST_STEP:
-            yield Problem(node, logits, f"step {number(step)}", "a step below 1", harm=step)
+            yield Problem(
+                node, logits, f"scale {number(step)}", "a scale below 1", _cause(visit), step
+            )
 
 
 # Values within 2.8 standard deviations, which is nearly all of them, then square to zero.
@@ -92,9 +105,10 @@ def coarse_variance(visit: Visit) -> Iterator[Problem]:
     ones round to zero, so the layer divides by a wrong variance. The range of its RSQRT tells how
     small the true variance was in calibration.
 
-    Fix: use 16-bit activations in place of 8-bit ones, or quantize only the weights.
-    AI Edge Quantizer: load recipe.static_wi8_ai16() or recipe.dynamic_wi8_afp32()
-    TensorFlow: remove converter.representative_dataset and the int8 settings that need it
+    Fix: use 16-bit activations.
+    <int16>
+    Or quantize only the weights.
+    <dynamic-range>
     """
     for node in visit.nodes("RSQRT"):
         if node.output.dtype not in NARROW or (largest := real_range(node.output)[1]) <= 0:
@@ -102,5 +116,5 @@ def coarse_variance(visit: Visit) -> Iterator[Problem]:
         squares = max(variance_terms(visit.graph, node), key=lambda t: t.quantization.scale)
         step, variance = squares.quantization.scale, 1 / largest / largest
         if step >= _COARSEST_SQUARE * variance > 0 and squares not in visit.withheld:
-            found, expected = f"step {step:.3g}", f"below the variance, {variance:.3g}"
-            yield Problem(None, squares, found, expected, harm=step / variance)
+            found, expected = f"scale {step:.3g}", f"a scale below the variance, {variance:.3g}"
+            yield Problem(None, squares, found, expected, _cause(visit), step / variance)

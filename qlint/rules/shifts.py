@@ -10,7 +10,7 @@ from qlint.rules.framework.visit import Visit
 @rule(
     "QL325",
     "error",
-    "{n} integer {LSTM has|LSTMs have} a cell state scale that the kernel cannot shift by",
+    "{n} integer {LSTM has|LSTMs have} a cell state scale that the kernel cannot handle",
     withholds="layers",
     circle=False,
 )
@@ -31,7 +31,8 @@ def lstm_cell_scale(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL326",
     "error",
-    "{n} int16 {sum has|sums have} power-of-two scales that the kernel cannot shift between",
+    "{n} int16 ADD or SUB {operator has|operators have} power-of-two scales that the kernel for "
+    "such scales refuses",
     circle=False,
 )
 def power_of_two_sum(visit: Visit) -> Iterator[Problem]:
@@ -49,7 +50,7 @@ def power_of_two_sum(visit: Visit) -> Iterator[Problem]:
 @rule(
     "QL327",
     "error",
-    "{n} integer {LSTM has|LSTMs have} intermediates that do not suit LiteRT's kernel",
+    "{n} integer {LSTM has|LSTMs have} intermediate tensors that are missing or wrongly quantized",
     circle=False,
 )
 def lstm_intermediates(visit: Visit) -> Iterator[Problem]:

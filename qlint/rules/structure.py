@@ -21,7 +21,7 @@ from qlint.support import wording
 @rule(
     "QL001",
     "error",
-    "{n} {operator has|operators have} the wrong operands",
+    "{n} {operator has|operators have} the wrong number of inputs or outputs",
     withholds="always",
     obscures="those operators",
 )
@@ -65,17 +65,25 @@ def buffer_size(visit: Visit) -> Iterator[Problem]:
             continue
         needed = -(-tensor.elements * BITS[tensor.dtype] // 8)
         if tensor.size < needed and tensor in visit.graph.consumers:
-            expected = f"{needed:,} for {tensor.dtype} {wording.shape(tensor.shape)}"
+            expected = f"{needed:,} bytes for {tensor.dtype} {wording.shape(tensor.shape)}"
             yield Problem(None, tensor, wording.count(tensor.size, "byte"), expected)
 
 
-_OTHER_TYPE = Cause("type", "{n} {value changes|values change} type across a call", "warning")
+_OTHER_TYPE = Cause(
+    "type", "{n} {value changes|values change} type on the way into or out of a subgraph", "warning"
+)
 _OTHER_PARAMETERS = Cause(
-    "parameters", "{n} {value changes its|values change their} quantization across a call"
+    "parameters",
+    "{n} {value changes its|values change their} quantization on the way into or out of a subgraph",
 )
 
 
-@rule("QL003", "error", "{n} {call does|calls do} not fit the subgraph called")
+@rule(
+    "QL003",
+    "error",
+    "{n} {operator does|operators do} not match the subgraph that {it calls|they call}",
+    causes="type parameters",
+)
 def call_mismatch(visit: Visit) -> Iterator[Problem]:
     """IF, WHILE or another call disagrees with the subgraph that it calls.
 
@@ -156,7 +164,7 @@ def _meant_port(visit: Visit, stale: Tensor, left_out: list[Tensor]) -> Tensor |
     return next((ports[0] for ports in choices if len(ports) == 1), None)
 
 
-@rule("QL005", "warning", "{n} {operand gets|operands get} no values from anywhere")
+@rule("QL005", "warning", "{n} {tensor is|tensors are} read, but never stored or computed")
 def missing_data(visit: Visit) -> Iterator[Problem]:
     """An operand is not a constant, an input, a variable or another operator's output.
 
@@ -194,7 +202,12 @@ _UNDECODED = Cause(
 )
 
 
-@rule("QL006", "note", "{n} {operator was|operators were} not checked: qlint has no rules for them")
+@rule(
+    "QL006",
+    "note",
+    "{n} {operator was|operators were} not checked: qlint has no rules for {it|them}",
+    causes="newer tflm-decode undecoded",
+)
 def unchecked_operator(visit: Visit) -> Iterator[Problem]:
     """An operator is custom, or one that qlint has no row for.
 
@@ -243,6 +256,7 @@ _ELSEWHERE = Cause(
     "{n} {tensor has|tensors have} a kind of quantization that was not checked",
     withholds="always",
     obscures="the layers beside those tensors",
+    causes="newer external",
 )
 def unchecked_tensor(visit: Visit) -> Iterator[Problem]:
     """A tensor's type or quantization is unknown to qlint, or its values are out of reach.
@@ -257,7 +271,7 @@ def unchecked_tensor(visit: Visit) -> Iterator[Problem]:
         if tensor.dtype not in KNOWN:
             yield Problem(None, tensor, tensor.dtype.replace("_", " "), cause=_NEWER_TYPE)
         elif tensor.quantization.opaque:
-            yield Problem(None, tensor, "custom or MX details")
+            yield Problem(None, tensor, "custom or MX quantization")
         elif tensor.external_fault in ("unreachable", "packed"):
             yield Problem(None, tensor, f"in {_weights_file(tensor)}", cause=_ELSEWHERE)
 
@@ -319,10 +333,20 @@ def operator_version(visit: Visit) -> Iterator[Problem]:
                 yield Problem(None, ABSENT, found, expected, _ON_LITERT, fix=fix)
 
 
-_RANK = Cause("rank", "{n} {operator has|operators have} more axes than LiteRT takes")
+_RANK = Cause(
+    "rank",
+    "{n} {operator has|operators have} more axes than LiteRT takes",
+    help="merge neighbouring axes with a RESHAPE, and convert again.",
+)
 
 
-@rule("QL010", "error", "{n} {operator has|operators have} shapes that cannot agree", circle=False)
+@rule(
+    "QL010",
+    "error",
+    "{n} {operator has|operators have} shapes that do not fit together",
+    circle=False,
+    causes="rank",
+)
 def shape_mismatch(visit: Visit) -> Iterator[Problem]:
     """An input's shape does not fit a convolution's weights, a RESHAPE, or a kernel's rank.
 
@@ -333,7 +357,7 @@ def shape_mismatch(visit: Visit) -> Iterator[Problem]:
     follow the shape from the model's inputs, through convolutions, pools and elementwise operators.
 
     Fix: put a TRANSPOSE before a convolution with channels-first data, or correct the shape, and
-      convert again. Merge axes with a RESHAPE to bring a rank down.
+      convert again.
     """
     yield from (Problem(node, *breach) for node, breach in shapes.misfits(visit.graph))
     yield from (problem_of(fault, _RANK) for fault in visit.faults(*shapes.RANKS))
@@ -346,8 +370,9 @@ def flex_operator(visit: Visit) -> Iterator[Problem]:
     LiteRT refuses the model unless the application links the Flex delegate, which is large, and
     TFLite Micro never runs it. With either runtime as a `--target`, that target refuses it.
 
-    Fix: replace these layers, and convert without OpsSet.SELECT_TF_OPS. Or link the Flex delegate:
-      the tensorflow package in Python, or tensorflow-lite-select-tf-ops on Android.
+    Fix: link the Flex delegate: the tensorflow package in Python, or
+      tensorflow-lite-select-tf-ops on Android. Or replace these layers, and convert again.
+    <no-flex>
     """
     if not any(placement.target.runtime for placement in visit.placements.values()):
         for node in filter(is_flex, visit.nodes("CUSTOM")):

@@ -19,8 +19,21 @@ from qlint.rules.framework.visit import Visit
 if TYPE_CHECKING:
     from qlint.targets.framework.constraints import Outcome
 
-_CHANGE_LAYERS = "change these layers and convert again."
-_CHANGE_MODEL = "convert the model again so that this holds."
+_LIMITS = "`qlint --explain @` lists its limits."
+_CHANGE_MODEL = f"correct that in the tool that wrote the model. {_LIMITS}"
+_CHANGE_LAYERS = {
+    "": f"change these layers, and convert again. {_LIMITS}",
+    "file-format": "give this target a .tflite file; a Circle file is for ONE's runtimes.",
+    "unsupported-operator": "build these layers from other operators, and convert again. "
+    "`qlint --explain @` lists those that it has.",
+}
+_AVOID = {
+    "": f"do not run this file there. Change these layers, or how they are quantized. {_LIMITS}"
+}
+_CONFIRM = {
+    "": "try it on the target. If it works there, add an [[ignores]] entry that says so.",
+    "custom-operator": "once the application registers it, add an [[ignores]] entry that says so.",
+}
 
 
 def _explained(visit: Visit, node: Node | None, tensor: Tensor) -> bool:
@@ -28,8 +41,10 @@ def _explained(visit: Visit, node: Node | None, tensor: Tensor) -> bool:
     return node in visit.withheld or not visit.explained.isdisjoint(parts or {None})
 
 
-def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) -> Iterator[Problem]:
-    """`advice` is for a cause that has no remedy."""
+def _problems(
+    visit: Visit, outcome: Outcome, on_operators: str, advice: dict[str, str]
+) -> Iterator[Problem]:
+    """`advice` is for the causes that have no remedy, by their code."""
     from qlint.targets.framework import causes
 
     for name, placement in visit.placements.items():
@@ -37,10 +52,13 @@ def _problems(visit: Visit, outcome: Outcome, on_operators: str, advice: str) ->
             at_operators = group.rejected[-1][0] is not None
             lead = (on_operators if at_operators else "@ refuses the model").replace("@", name)
             lead = lead.replace("the CPU", placement.target.fallback)
-            page = f"`qlint --explain {placement.target.name}` lists its limits."
-            remedies = group.remedies or [advice if at_operators else _CHANGE_MODEL]
+            usual = advice.get(group.code, advice[""] if at_operators else _CHANGE_MODEL)
+            usual = "for the rest, " * bool(group.remedies) + usual.replace(
+                "@", placement.target.name
+            )
+            remedies = group.remedies if group.complete else [*group.remedies, usual]
             slight, cost = group.cost
-            steps = "\n".join(filter(None, [cost, *([] if slight else remedies), page]))
+            steps = "\n".join(filter(None, [cost, *([] if slight else remedies)]))
             message = f"{lead}: {group.statement}"
             cause = Cause(group.code, message, "note" if slight else None, steps, target=name)
             for node, reason in group.rejected:
@@ -117,12 +135,13 @@ def wrong_on_target(visit: Visit) -> Iterator[Problem]:
 
     Testing on a desktop, with the newest LiteRT, will not show it.
 
-    Fix: quantize again so that these tensors have the expected parameters.
+    Fix: change these layers, or how they are quantized. Each target's page lists its limits and
+      remedies, as in `qlint --explain tflm`.
     """
     from qlint.targets.framework.constraints import Outcome
 
     message = "{n} {operator computes|operators compute} wrong numbers on @"
-    return _problems(visit, Outcome.WRONG, message, _CHANGE_MODEL)
+    return _problems(visit, Outcome.WRONG, message, _AVOID)
 
 
 @rule("QL604", "warning", "the target needs something of the application", needs=["target"])
@@ -131,13 +150,12 @@ def target_caution(visit: Visit) -> Iterator[Problem]:
 
     The usual one is a custom operator that the application has to register.
 
-    Fix: see that the condition holds, then add an [[ignores]] entry that says so.
+    Fix: try it on the target. If it works there, add an [[ignores]] entry that says so.
     """
     from qlint.targets.framework.constraints import Outcome
 
-    advice = "see that this holds, then add an [[ignores]] entry that says so."
     return _problems(
-        visit, Outcome.CAUTION, "{n} {operator needs|operators need} care on @", advice
+        visit, Outcome.CAUTION, "{n} {operator needs|operators need} checking on @", _CONFIRM
     )
 
 
@@ -159,10 +177,18 @@ _TIGHT = (
     "allow {:,} bytes, or read arena_used_bytes() on the board. A 64-bit host needs that much, "
     "and optimized kernels add buffers of their own."
 )
-_UNCHECKED = "remove that cause, or drop max-arena and read arena_used_bytes() on the board."
+_UNCHECKED = "mend that first, or drop --max-arena and read arena_used_bytes() on the board."
 
 
-@rule("QL606", "error", "the arena does not fit", needs=["max-arena"], by_value=True, as_whole=True)
+@rule(
+    "QL606",
+    "error",
+    "the arena does not fit",
+    needs=["max-arena"],
+    by_value=True,
+    as_whole=True,
+    causes="over tight unchecked",
+)
 def arena_over_budget(visit: Visit) -> Iterator[Problem]:
     """With `--max-arena`: TFLite Micro needs a larger arena, or qlint cannot tell if it does.
 

@@ -48,7 +48,7 @@ _COARSE = Cause(
 @rule(
     "QL403",
     "warning",
-    "{n} {layer has|layers have} lost many channels to {its|their} one weight scale",
+    "{n} {layer has|layers have} many channels that round to zero under one weight scale",
     repair="with `--reference` quantizes the weights again, with a scale per channel.",
 )
 def wiped_channels(visit: Visit) -> Iterator[Problem]:
@@ -63,9 +63,8 @@ def wiped_channels(visit: Visit) -> Iterator[Problem]:
     to half the power of the signal. A `.tflite` file's uint8 weights are spared that test, since
     they come from training with quantization.
 
-    Fix: convert again from the float model, with a scale per channel.
-    TensorFlow: remove converter._experimental_disable_per_channel = True
-    AI Edge Quantizer: use QuantGranularity.CHANNELWISE
+    Fix: quantize the float model again, with a scale per channel.
+    <per-channel>
     """
     layers = {
         node: weights
@@ -117,7 +116,11 @@ def _packed_layers(visit: Visit) -> _Layers:
 
 
 _FEWEST_TOKENS = 8192  # more than the classes of any usual classifier
-_EMBEDDING = Cause(message="{n} embedding {table has|tables have} fewer than 8 bits", level="note")
+_EMBEDDING = Cause(
+    message="{n} embedding {table has|tables have} fewer than 8 bits",
+    level="note",
+    help="if accuracy suffers, give the table 8 bits.\n<8-bit-embedding>",
+)
 
 
 @rule(
@@ -133,10 +136,10 @@ def low_bit_vocabulary(visit: Visit) -> Iterator[Problem]:
     it, so it can cost more than all the other layers together. A model trained with quantization
     may bear it. An embedding table alone costs far less, and is only a note.
 
-    Fix: keep the head at 8 bits, and the embedding too, which often shares its weights.
-    AI Edge Quantizer, with HEAD a regular expression for the head's name: add
-    q.add_dynamic_config(HEAD, Op.FULLY_CONNECTED, 8)
-    q.add_dynamic_config(".*", Op.EMBEDDING_LOOKUP, 8)
+    Fix: keep the head at 8 bits.
+    <8-bit-head>
+    Do the same for an embedding table, which often shares its weights.
+    <8-bit-embedding>
     """
     layers = {n: w for n, w in visit.shared(_packed_layers).items() if len(w.shape) == 2}
     tables = [node for node in layers if Trait.LAYER not in node.row.traits]
@@ -161,6 +164,9 @@ def _inner_nodes(visit: Visit) -> set[Node]:
     return visit.graph.upstream(node.input for node in visit.graph.select(Trait.LAYER))
 
 
+_DENSE = Cause(help="use 8-bit weights, or 4-bit ones in small blocks.\n<blockwise>\n<train>")
+
+
 @rule("QL421", "warning", "{n} {layer has|layers have} too few bits for {its|their} weights")
 def low_bit_weights(visit: Visit) -> Iterator[Problem]:
     """So many layers have 4-bit or 2-bit weights that their rounding errors rival the signal.
@@ -170,14 +176,16 @@ def low_bit_weights(visit: Visit) -> Iterator[Problem]:
     the power of the signal. Blockwise weights are not judged. A model that was trained with
     quantization has learned to bear the error, which the file cannot show.
 
-    Fix: use 8-bit weights, at least in the layers listed first, or train with quantization.
-    AI Edge Quantizer: load recipe.static_wi8_ai8(), or for a transformer use small blocks:
-      q.add_dynamic_config(".*", Op.FULLY_CONNECTED, 4, Gran.BLOCKWISE_32)
+    Fix: use 8-bit weights, at least in the layers listed first.
+    <8-bit-weights>
+    <train>
     """
     layers = {
         node: weights
         for node, weights in visit.shared(_packed_layers).items()
         if Trait.LAYER in node.row.traits and weights not in visit.withheld
     }
-    for node, error in _rounding_errors(visit, layers).items():
-        yield Problem(node, layers[node], _error_text(error), "8 bits", harm=error)
+    errors = _rounding_errors(visit, layers)
+    cause = _DENSE if all(node.opcode == "FULLY_CONNECTED" for node in errors) else USUAL
+    for node, error in errors.items():
+        yield Problem(node, layers[node], _error_text(error), "8 bits", cause, error)

@@ -80,6 +80,8 @@ def check_model(
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]
         if model.format == "tflite" and not engine.fails_on_litert:
             report.oldest_release = oldest_release(graph, visit.survey)
+        if findings or settings.names_converter:
+            report.converter, report.framework, _ = visit.converter
         if proposals is not None:
             proposals += engine.proposals
     report.findings = sorted(findings, key=lambda finding: -LEVELS.index(finding.level))
@@ -145,7 +147,7 @@ class _Engine:
                 rule.info,
                 levels.get(rule.code, level),
                 cause.message or rule.message,
-                cause.help or rule.info.fix,
+                self._help(cause.help or rule.fix),
                 (),
                 cause.key,
                 cause.target,
@@ -157,6 +159,11 @@ class _Engine:
             if shown:
                 finding = finding._replace(sites=tuple([site for _, site in shown]))
                 yield self._with_repair(finding, shown) if rule.repair else finding
+
+    def _help(self, template: str) -> str:
+        from qlint.remedies.choosing import fill_in  # late: a run with no findings needs none
+
+        return fill_in(template, self._visit.converter)
 
     def _with_repair(self, finding: Finding, shown: list[tuple[Problem, Site]]) -> Finding:
         own = [Proposal(finding.code, site, it.fix) for it, site in shown if it.fix is not None]

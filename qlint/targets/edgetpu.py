@@ -218,7 +218,13 @@ _TABLE: ConstraintTable = (
     (
         "CONCATENATION",
         UNFUSED,
-        within("constant-among-inputs", "with a constant, the inputs", _inputs_with_constant, 2, 2),
+        within(
+            "constant-among-inputs",
+            "if one is constant, the number of inputs",
+            _inputs_with_constant,
+            2,
+            2,
+        ),
         EachOperator("constant-input", "a constant input must be all zeros", _more_than_zeros),
     ),
     (

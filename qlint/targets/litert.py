@@ -13,7 +13,7 @@ from qlint.support.errors import UsageError
 from qlint.targets.framework.constraints import EachOperator, Faults, Outcome, Reason, check
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.facts import NO_FLEX, FromTable
-from qlint.targets.framework.remedies import Remedy
+from qlint.targets.framework.remedies import FLEX, Remedy
 from qlint.targets.framework.table import ConstraintTable, by_operator
 from qlint.targets.framework.target import UNSUPPORTED, Effect, Placement, Target
 from qlint.targets.framework.versions import known_versions
@@ -30,7 +30,7 @@ def _bad_calls(node: Node, context: Context) -> Faults:
 
 
 _CUSTOM = "the application must register a kernel or a delegate for this custom operator"
-_CALL = "the callee must be a subgraph with as many inputs and outputs"
+_CALL = "it must call a subgraph that has as many inputs and outputs as it has"
 _ALWAYS: ConstraintTable = (
     ("CUSTOM", NO_FLEX, check("custom-operator", _CUSTOM, _unshipped, Outcome.CAUTION)),
     (CALLEES, EachOperator("subgraph-call", _CALL, _bad_calls)),
@@ -110,19 +110,12 @@ _REMEDIES = (
     ),
     Remedy(
         "per-channel dense weights",
-        "give them one scale.\n"
-        "TensorFlow: set "
-        "converter._experimental_disable_per_channel_quantization_for_dense_layers = True\n"
-        "AI Edge Quantizer: use QuantGranularity.TENSORWISE for FULLY_CONNECTED",
+        "give them one scale.\n<per-tensor-dense>",
         codes=["newer-per-channel", "operator-version"],
         opcodes=["FULLY_CONNECTED"],
         when=lambda node, reason, context: node is not None and node.weights.quantization.count > 1,
     ),
-    Remedy(
-        "Flex operators",
-        "replace these layers, and convert without OpsSet.SELECT_TF_OPS.",
-        codes=["flex-operator"],
-    ),
+    FLEX,
 )
 _TODAYS = {"operator-version", "parameter-counts", "shapes", "subgraph-call", "operands"}
 

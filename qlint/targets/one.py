@@ -160,7 +160,8 @@ def _same_parameters(node: Node, plan: Plan) -> Faults:
     for tensor in _outputs(node, plan):
         q = tensor.quantization
         if not (q.count and (q.scale, q.zero_point) == (source.scale, source.zero_point)):
-            yield tensor, f"{parameters(tensor)}, not {parameters(node.input)}"
+            other = f", not {parameters(node.input)}" if source.count else ""
+            yield tensor, parameters(tensor) + other
 
 
 def _fixed(code: str, uint8: tuple[float, int], int16: tuple[float, int]) -> EachOperator:
@@ -193,7 +194,7 @@ def _declared(option: str, tensor: Callable[[Node], Tensor], always: bool = Fals
 
 
 def _index(code: str, positions: Sequence[int], *dtypes: str) -> Constraint:
-    what = f"input {wording.listing(map(str, positions))}"
+    what = f"input{'s' * (len(positions) > 1)} {wording.listing(map(str, positions))}"
     return typed(code, what, at(*positions), dtypes)
 
 
@@ -205,7 +206,9 @@ _GRANULARITY = _in_mode(
     _granularity,
 )
 _VALUE_TYPES = _in_mode(
-    "data-type", "values must have the mode's type, unless they are indices", _value_types
+    "data-type",
+    "values other than indices must have the type that the model was quantized to",
+    _value_types,
 )
 _BIAS = (
     _in_mode("bias-type", "the bias must be int32 for uint8, or int64 for int16", _bias_type),
@@ -224,7 +227,10 @@ _TABLE: ConstraintTable = (
     ("TANH", _fixed("tanh-output", (2 / 256, 128), (1 / 32768, 0))),
     ("LOGISTIC", _fixed("logistic-output", (1 / 256, 0), (1 / 32768, 0))),
     ("SOFTMAX", _fixed("softmax-output", (1 / 255, 0), (1 / 32767, 0))),
-    ("FLOOR FLOOR_DIV", check("whole-scale", "the output scale must be whole", _whole_scale)),
+    (
+        "FLOOR FLOOR_DIV",
+        check("whole-scale", "the output scale must be a whole number", _whole_scale),
+    ),
     ("MEAN SUM REDUCE_MAX PAD PADV2 MIRROR_PAD TRANSPOSE", _index("index-type", [1], "int32")),
     ("SLICE", _index("slice-index-type", [1, 2], *_WIDE)),
     ("ONE_HOT", _index("indices-type", [0], *_WIDE), _index("index-type", [1], "int32")),
@@ -318,7 +324,8 @@ TARGETS = [
         effects=[
             Effect("Operators that no output is computed from are not checked.", _skip_unreachable),
             Effect(
-                "The mode is `--scheme` and `--granularity`, else the defaults in `--one-config`, "
+                "`mode`, `config`: the mode is `--scheme` and `--granularity`, "
+                "else the defaults in `--one-config`, "
                 "else inferred from the model; the config's `layers` set it for single operators. "
                 "There is no int8 mode, and no int16 mode with one scale per layer.",
                 _check_modes,

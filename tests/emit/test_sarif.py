@@ -72,7 +72,7 @@ def test_one_result_for_a_cause_names_its_worst_site_first():
     assert first.endswith("(op 52 DEPTHWISE_CONV_2D 'block14_dw' and 52 more)")
     assert worst.endswith("weakest channel peaks at 4 of 127")
     assert "- and 48 more" in lines
-    assert "help: convert again from the float model." in lines
+    assert "help: quantize the float model again." in lines
     assert (result["level"], result["properties"]["sites"]) == ("error", 53)
     assert physical(result)["region"] == dict.fromkeys(
         ("startLine", "startColumn", "endLine", "endColumn"), 1

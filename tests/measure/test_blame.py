@@ -11,7 +11,11 @@ from markdown_it import MarkdownIt
 
 import qlint
 from qlint.emit import FORMATS
-from tests.support.helpers import command
+from qlint.ir.graph import Graph
+from qlint.ir.ops import Trait
+from qlint.measure import recipes
+from qlint.reader.model.decode import read_model
+from tests.support.helpers import ROOT, command
 from tests.support.measuring import DIGITS, FLOAT, RUINED, chain, measured, verdicts
 
 
@@ -49,11 +53,11 @@ def test_a_wrong_calibration_is_clipping():
     net = chain()
     model = measured(net.quantized("int8", calibration=0.1), samples=net.samples)
     assert {cause for _, cause in blamed(model)} == {"clipping"}
-    assert "Calibrate on real data" in model.findings[0].help
+    assert "calibrate on real data" in model.findings[0].help
 
 
 class Quantizer:
-    """Picks layers as AI Edge Quantizer does."""
+    """Picks layers as LiteRT Quantizer does."""
 
     def __init__(self, names):
         self.names, self.spared = names, []
@@ -70,7 +74,6 @@ HOSTILE = ['a/x"); f(", ', "a/<b>`@u\n```\n::error::\x1b[2J\\"]
 def renamed(names):
     net = chain(weak=0, length=len(names))
     model = net.quantized("int8")
-    model.metadata = ["keep_stablehlo_constant"]  # as PyTorch's exporter writes
     for operator, name in zip(model.main.operators, names, strict=True):
         operator.outputs[0].name = name
     return qlint.lint(model.bytes(), samples=net.samples, layers=True)
@@ -84,6 +87,29 @@ def test_the_lines_to_paste_pick_exactly_the_culprits(names):
     quantizer = Quantizer(names)
     exec(re.search(r"(?ms)^for layer in .*?\n\n", text)[0], {"q": quantizer})
     assert quantizer.spared == [*names[:2], "INPUT"]
+
+
+def test_lines_for_pt2e_pick_the_modules_in_the_float_model():
+    quantized, original = (
+        Graph(read_model(memoryview((ROOT / f"fixtures/converters/{name}.tflite").read_bytes())))
+        for name in ("pt2e", "float_pytorch")
+    )
+    lines = recipes.sparing(
+        quantized, quantized.select("CONV_2D"), recipes.quantizer_for(quantized)
+    )
+    quantizer = Quantizer([node.layer for node in original.select(Trait.LAYER)])
+    exec("\n".join(lines), {"q": quantizer})
+    assert quantizer.spared == [node.layer for node in original.select("CONV_2D")]
+
+
+def test_a_model_that_was_trained_rounded_gets_no_lines_for_the_debugger():
+    net = chain(weak=0, length=3)
+    model = net.quantized("int8")
+    model.main.tensors[1].name += "/FakeQuantWithMinMaxVars"
+    model.description = "MLIR Converted."
+    (finding,) = measured(model, samples=net.samples).findings[:1]
+    assert (finding.code, finding.snippet) == ("QL701", [])
+    assert "quantize_annotate_layer" in finding.help
 
 
 def test_names_in_the_lines_stay_text():

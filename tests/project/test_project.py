@@ -24,6 +24,7 @@ config
 emit
 rules
 targets
+remedies
 kernels
 analysis
 reader

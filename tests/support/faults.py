@@ -109,7 +109,7 @@ case(
     "buffer-size",
     conv(),
     put("layer/weights", data=b"1234"),
-    "144 for int8",
+    "144 bytes for int8",
     "litert refuses",
 )
 

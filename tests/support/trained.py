@@ -109,7 +109,7 @@ def _weights(main, name, real, axis, bits, per_channel):
 
 
 def _bias(main, name, real, source, weights):
-    """As in AI Edge Quantizer, any value beyond int32 becomes the least int32."""
+    """As in LiteRT Quantizer, any value beyond int32 becomes the least int32."""
     if source.dtype == "float32":
         return main.constant(f"{name}/bias", real, "float32")
     scale = np.float32(source.scale) * weights.scale

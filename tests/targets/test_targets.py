@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import filterfalse
 
 import pytest
 
@@ -12,6 +13,7 @@ from qlint.analysis.policy import Policy
 from qlint.catalogue import target_page
 from qlint.ir.graph import Graph
 from qlint.reader.model.decode import read_model
+from qlint.remedies.choosing import has_label
 from qlint.targets import find_target
 from qlint.targets.framework.constraints import AllOf, AnyOf, Outcome, When, one_of, typed, within
 from qlint.targets.framework.target import Target
@@ -170,10 +172,10 @@ def looping():
         (layer("CONV_2D", "float32"), "ethos-u55", "representative_dataset"),
         (layer("CONV_2D", "float32"), "sima-mla", "representative_dataset"),
         (Net().conv("a").dequantize("b"), "edgetpu", "inference_output_type"),
-        (float_island(), "ethos-u85", "left in float"),
+        (float_island(), "ethos-u85", "go away once"),
         (float_island(), "sima-mla", "and retrain"),
         (open_batch(), "ethos-u55", "batch_size=1"),
-        (specimen("SHAPE"), "ethos-u55", "change these layers"),
+        (specimen("SHAPE"), "ethos-u55", "from other operators"),
         (layer("CONV_2D", "int8", weight_dtype="int4"), "ethos-u55", "8-bit weights"),
         (Net().conv("a").rescale("SIN", "b").conv("c"), "edgetpu", "the option -a"),
         (compiled_by_vela(), "ethos-u55", "before it was compiled"),
@@ -196,9 +198,8 @@ def test_a_finding_gives_the_remedy_that_fits(model, target, advice):
 
 def test_a_finding_gives_no_remedy_that_does_not_fit():
     (finding,) = target_findings(Net().conv("a").dequantize("b"), "ethos-u55")
-    remedy, page = finding.help.splitlines()
+    (remedy,) = filterfalse(has_label, finding.help.splitlines())
     assert remedy.startswith("float inputs or outputs: ")
-    assert page == "`qlint --explain ethos-u55` lists its limits."
 
 
 def test_a_page_lists_remedies_and_compile_failures_by_operator():

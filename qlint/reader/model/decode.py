@@ -29,6 +29,7 @@ _OPCODE, _OPTIONS_TYPE, _OPTIONS, _CUSTOM_OPTIONS, _INTERMEDIATES = 0, 3, 4, 5, 
 _FAR_OPTIONS_OFFSET, _FAR_OPTIONS_SIZE, _OPTIONS_2_TYPE, _OPTIONS_2 = 9, 10, 11, 12
 _SHORT_CODE, _CUSTOM_CODE, _VERSION, _LONG_CODE = range(4)
 _SHORT_CODE_PLACEHOLDER = 127
+_PROVENANCE_BYTES = 4096
 
 
 def read_model(data: Data, open_external: OpenExternal | None = None) -> Model:
@@ -44,9 +45,9 @@ def has_external_data(data: Data) -> bool:
 
 
 def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) -> Model:
-    root.spans(_DESCRIPTION, 1)  # unused, but a truncated file may lack nothing else
+    root.spans(_DESCRIPTION, 1)  # seldom read, but a truncated file may lack nothing else
     graphs, _ = root.children(_SUBGRAPHS, limits.SUBGRAPHS, "subgraphs")
-    graphs.spans(_NAME, 1)  # likewise
+    graphs.spans(_NAME, 1)  # never read, and likewise
     if not len(graphs):
         raise damaged("it has no subgraph")
     tensor_tables, tensor_layout = graphs.children(_TENSORS, limits.TENSORS, "tensors")
@@ -88,7 +89,8 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         resolve(graph_outputs),
         operator_layout.split(operators),
     )
-    metadata = root.children(_METADATA, limits.TENSORS, "metadata entries")[0].strings(0)
+    entries, _ = root.children(_METADATA, limits.TENSORS, "metadata entries")
+    metadata = entries.strings(0)
 
     def contents() -> Contents:
         from qlint.reader.model.contents import ContentReader  # late: only comparisons need it
@@ -111,7 +113,29 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
         tuple(metadata),
         tuple(zip(codes.opcodes, codes.versions, strict=True)),
         contents,
+        _Provenance(root, entries, metadata, buffers),
     )
+
+
+class _Provenance:
+    def __init__(self, root: Tables, entries: Tables, names: list[str], buffers: Buffers) -> None:
+        self._root, self._entries, self._names, self._buffers = root, entries, names, buffers
+
+    def description(self) -> str:
+        starts, lengths = self._root.spans(_DESCRIPTION, 1)
+        return self._start(starts[0], lengths[0]).decode(errors="replace")
+
+    def metadata(self, name: str) -> bytes:
+        if name not in self._names:
+            return b""
+        index = self._entries.scalar(1, "u4")[self._names.index(name)]
+        buffers = self._buffers
+        if index >= buffers.count:
+            return b""
+        return self._start(buffers.starts[index], buffers.sizes[index])
+
+    def _start(self, offset: int, size: int) -> bytes:
+        return self._root.buffer.bytes_at(int(offset), min(int(size), _PROVENANCE_BYTES))
 
 
 def _cost_of_uses(tensors: tuple[Tensor, ...], inputs: Ragged, outputs: Ragged) -> int:

@@ -1,6 +1,7 @@
 """What a rule is: one decorated function that yields the problems it sees in a `Visit`.
 
 Its docstring is its documentation: a summary line, why it matters, and after `Fix:` the help.
+In any help, a line `<topic>` stands for that topic in `qlint.remedies.table`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -87,6 +88,7 @@ class Rule:
     guards: bool = False  # it says that a demand could not be judged, so `select` keeps it on
     by_value: bool = False  # for a baseline, another value found is another fault
     as_whole: bool = False  # for a baseline, the fault is the model's, whichever sites show it
+    causes: str = ""  # the keys of its causes, for `--explain`; OPERATOR stands for operator types
 
     def __call__(self, check: RuleFunction) -> RuleFunction:
         if unknown := set(self.needs).difference(get_args(Demand)):
@@ -103,12 +105,20 @@ class Rule:
         return cause.withholds or ("tensor" if mild else self.withholds)
 
     @cached_property
+    def fix(self) -> str:
+        """With its `<topic>` lines not yet filled in."""
+        text = cleandoc(self.check.__doc__ or "").partition("\n\nFix: ")[2]
+        # An indented line continues the one before it.
+        return "\n".join(" ".join(step.split()) for step in text.replace("\n ", " ").splitlines())
+
+    @cached_property
     def info(self) -> RuleInfo:
-        prose, _, fix = cleandoc(self.check.__doc__ or "").partition("\n\nFix: ")
+        from qlint.remedies.choosing import fill_in  # late: a run with no findings needs none
+
+        prose = cleandoc(self.check.__doc__ or "").partition("\n\nFix: ")[0]
         summary, _, why = prose.partition("\n\n")
         paragraphs = "\n\n".join(" ".join(part.split()) for part in why.split("\n\n"))
-        # An indented line continues the one before it.
-        steps = "\n".join(" ".join(step.split()) for step in fix.replace("\n ", " ").splitlines())
+        steps = fill_in(self.fix, None)
         identity = self.code, self.name, self.family, self.level
         regression = "against" in self.needs
         return RuleInfo(*identity, summary, paragraphs, steps, self.circle, regression, self.repair)

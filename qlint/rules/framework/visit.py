@@ -17,6 +17,7 @@ from qlint.kernels.survey import Fault, Survey
 from qlint.support.memo import Memo
 
 if TYPE_CHECKING:
+    from qlint.analysis.converter import Converter
     from qlint.changes import Change
     from qlint.report.accuracy import Accuracy
     from qlint.targets.framework.target import Placement
@@ -38,6 +39,12 @@ class Visit(Memo):
         self.withheld: Collection[Tensor | Node] = ()  # the engine sets it for each rule
         self.explained: set[Tensor | Node | None] = set()  # by the errors of rules that always run
         self._selections: dict[tuple[str | Trait, ...], list[Node]] = {(): graph.nodes}
+
+    @cached_property
+    def converter(self) -> Converter:
+        from qlint.analysis.converter import identify  # late: only help and JSON need it
+
+        return identify(self.graph)
 
     def faults(self, *facts: Fact) -> list[Fault]:
         """Where sound operators break these rows of the kernel table."""

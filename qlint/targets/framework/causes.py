@@ -16,6 +16,7 @@ class Group(NamedTuple):
     code: str
     statement: str  # never holds text from the model
     remedies: list[str]
+    complete: bool  # every operator has one of them
     rejected: Rejected
     cost: Cost
 
@@ -25,17 +26,25 @@ def groups(placement: Placement, outcome: Outcome) -> Iterator[Group]:
     for node, reason in _rejected(placement, outcome):
         by_code.setdefault((reason.code, reason.requirement), []).append((node, reason))
     for (code, requirement), rejected in by_code.items():
-        remedies = [
-            f"{remedy.problem}: {remedy.fix}"
-            for remedy in placement.target.remedies
-            if (not remedy.codes or code in remedy.codes)  # spares a pass over every operator
-            and any(remedy.fits(node, reason, placement) for node, reason in rejected)
-        ]
+        remedies, complete = _remedies(placement, code, rejected)
         statement = _unsupported(rejected) if code == UNSUPPORTED else requirement
         weigh = placement.target.cost if outcome is Outcome.CPU else None
         nodes = [node for node, _ in rejected if node]
         cost = weigh(code, nodes, placement) if weigh else Cost(False, "")
-        yield Group(code, statement, remedies, rejected, cost)
+        yield Group(code, statement, remedies, complete, rejected, cost)
+
+
+def _remedies(placement: Placement, code: str, rejected: Rejected) -> tuple[list[str], bool]:
+    """Those that fit, and whether each operator has one."""
+    texts, helped = [], set[Node | None]()
+    for remedy in placement.target.remedies:
+        if remedy.codes and code not in remedy.codes:  # spares a pass over every operator
+            continue
+        if nodes := [node for node, reason in rejected if remedy.fits(node, reason, placement)]:
+            helped.update(nodes)
+            tailored = remedy.tailor and remedy.tailor(list(filter(None, nodes)), placement)
+            texts.append(tailored or f"{remedy.problem}: {remedy.fix}")
+    return texts, all(node in helped for node, _ in rejected)
 
 
 def found(node: Node | None, reason: Reason) -> str:

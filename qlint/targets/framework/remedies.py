@@ -9,6 +9,8 @@ from qlint.ir.graph import Node
 from qlint.targets.framework.constraints import Reason
 from qlint.targets.framework.context import Context
 
+_CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
+
 Fits = Callable[[Node | None, Reason, Context], bool]  # no node: the whole model is refused
 
 
@@ -16,10 +18,11 @@ class Remedy(NamedTuple):
     """It fits the reasons that meet all of `codes`, `opcodes` and `when` that it has."""
 
     problem: str
-    fix: str  # may have further lines
+    fix: str  # may have further lines, and `<topic>` lines
     codes: Collection[str] = ()
     opcodes: Collection[str] = ()
     when: Fits | None = None
+    tailor: Callable[[list[Node], Context], str] | None = None  # help for just these operators
 
     def fits(self, node: Node | None, reason: Reason, context: Context) -> bool:
         return (
@@ -45,7 +48,7 @@ def _blames_floats(node: Node, reason: Reason, context: Context) -> bool:
     if node.input.dtype not in FLOATS and node.output.dtype not in FLOATS:
         return False
     unpacked = reason.tensor is node.weights and _source(reason, context) == "DEQUANTIZE"
-    return unpacked or node.opcode in ("QUANTIZE", "DEQUANTIZE")
+    return unpacked or node.opcode in _CONVERSIONS
 
 
 def _is_edge(node: Node, context: Context) -> bool:
@@ -54,19 +57,20 @@ def _is_edge(node: Node, context: Context) -> bool:
     return node.opcode == "DEQUANTIZE" and node.output in context.graph.outputs
 
 
-def _floats(where: str) -> Fits:
-    def fits(node: Node | None, reason: Reason, context: Context) -> bool:
-        if node is None or not _blames_floats(node, reason, context):
-            return False
-        if _computes_in_float(context):
-            return where == "everywhere"
-        return where == ("edge" if _is_edge(node, context) else "inside")
+def _float_model(node: Node | None, reason: Reason, context: Context) -> bool:
+    return bool(node and _blames_floats(node, reason, context)) and _computes_in_float(context)
 
-    return fits
+
+def _float_port(node: Node | None, reason: Reason, context: Context) -> bool:
+    if node is None or _computes_in_float(context):
+        return False
+    return _is_edge(node, context) and _blames_floats(node, reason, context)
 
 
 def _left_in_float(node: Node | None, reason: Reason, context: Context) -> bool:
-    return node is not None and node.input.dtype in FLOATS and not _computes_in_float(context)
+    if node is None or _computes_in_float(context) or _is_edge(node, context):
+        return False
+    return node.input.dtype in FLOATS or _blames_floats(node, reason, context)
 
 
 def _has_open_batch(context: Context) -> bool:
@@ -82,13 +86,20 @@ def _computes_shapes(node: Node | None, reason: Reason, context: Context) -> boo
     return node.opcode in ("SHAPE", "STRIDED_SLICE", "PACK") and node.output.dtype == "int32"
 
 
-TO_INT8 = (
-    "convert the float model to full int8.\n"
-    "TensorFlow: set converter.optimizations = [tf.lite.Optimize.DEFAULT] and "
-    "converter.representative_dataset\n"
-    "AI Edge Quantizer: use recipe.static_wi8_ai8(), and calibrate"
-)
+def _float_advice(nodes: list[Node], context: Context) -> str:
+    from qlint.analysis.converter import identify  # late: a run with no findings needs neither
+    from qlint.remedies.floats import advice
 
+    computing = [node for node in nodes if node.opcode not in _CONVERSIONS]
+    if not computing:
+        return "these conversions go away once the float operators beside them are quantized."
+    return advice(computing, context.scheme, identify(context.graph))
+
+
+TO_INT8 = "convert the float model to full int8.\n<int8>"
+FLEX = Remedy(
+    "Flex operators", "replace these layers, and convert again.\n<no-flex>", codes=["flex-operator"]
+)
 ALREADY_COMPILED = Remedy(
     "already compiled",
     "start again from the model as it was before it was compiled.",
@@ -98,37 +109,22 @@ ALREADY_COMPILED = Remedy(
 # For an accelerator with a compiler of its own, which computes only with integers
 ACCELERATOR = (
     ALREADY_COMPILED,
-    Remedy("float activations", TO_INT8, when=_floats("everywhere")),
-    Remedy(
-        "float inputs or outputs",
-        "set converter.inference_input_type and converter.inference_output_type to tf.int8.",
-        when=_floats("edge"),
-    ),
+    Remedy("float activations", TO_INT8, when=_float_model),
+    Remedy("float inputs or outputs", "make them int8.\n<integer-io>", when=_float_port),
     Remedy(
         "float operators in an integer model",
-        "replace the layers that the converter left in float.",
-        when=_floats("inside"),
-    ),
-    Remedy(
-        "a float ELU or SIN",
-        "use ReLU, ReLU6, leaky ReLU or SiLU, and retrain.",
-        opcodes=["ELU", "SIN"],
+        "quantize or replace them. A finding has advice for each of its operators.",
         when=_left_in_float,
-    ),
-    Remedy(
-        "a float SQUARE from Keras 3's LayerNormalization",
-        "write it with tf.reduce_mean, tf.math.squared_difference and tf.math.rsqrt.",
-        opcodes=["SQUARE"],
-        when=_left_in_float,
+        tailor=_float_advice,
     ),
     Remedy(
         "int4 weights",
-        "quantize the float model with 8-bit weights, as recipe.static_wi8_ai8() does.",
+        "quantize the float model with 8-bit weights.\n<8-bit-weights>",
         when=lambda node, reason, context: reason.found == "int4",
     ),
     Remedy(
-        "shape arithmetic from a batch size of None",
-        "use keras.Input(..., batch_size=1).",
+        "shapes that are computed from an open batch size",
+        "give every input a fixed shape.\n<fixed-batch>",
         when=_computes_shapes,
     ),
 )

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 UNSUPPORTED = "unsupported-operator"
 OTHER_ACCELERATOR = "it must not be compiled for another accelerator"
 INSIDE_PROGRAM = "in a compiled model, an operator must be inside the program"
+# The reasons that every target can give
+COMMON = {
+    UNSUPPORTED: "the operator must be one that it supports",
+    "operands": "the operator must have all its operands",
+    "file-format": "the file must be of a format that it reads",
+}
 
 _GRAVEST_FIRST = (Outcome.REFUSED, "refused"), (Outcome.CPU, "cpu"), (Outcome.WRONG, "wrong")
 
@@ -62,6 +68,7 @@ class Target:
     remedies: Sequence[Remedy] = ()
     runtime: str = ""  # its name in the kernel table, if it is a whole runtime
     repeats: Collection[str] = ()  # codes that are no finding where a default rule gave one
+    other_codes: Mapping[str, str] = field(default_factory=dict)  # that no constraint describes
     fallback: str = "the CPU"  # what runs the operators that an accelerator leaves
     cost: Callable[[str, list[Node], Placement], Cost] | None = None  # of those with one code
 
@@ -102,18 +109,16 @@ class Target:
 
     def _judge(self, opcode: str, nodes: list[Node], placement: Placement) -> None:
         if opcode not in self.operators:
-            requirement = "the operator must be one that it supports"
             for node in () if self.accepts_unlisted else nodes:
                 if node.op.custom_code != self.compiled_code:
                     found = node.op.custom_code or opcode
-                    placement.reject(node, Reason(UNSUPPORTED, requirement, found))
+                    placement.reject(node, Reason(UNSUPPORTED, COMMON[UNSUPPORTED], found))
             return
         checks = [constraint.reasons for constraint in self.constraints(opcode)]
         for node in nodes:
             if node in placement.malformed:  # so that no constraint has to doubt its operands
                 found = f"{len(node.op.inputs)} in, {len(node.op.outputs)} out"
-                requirement = "the operator must have all its operands"
-                reason = Reason("operands", requirement, found, outcome=Outcome.REFUSED)
+                reason = Reason("operands", COMMON["operands"], found, outcome=Outcome.REFUSED)
                 placement.reject(node, reason)
                 continue
             for check in checks:

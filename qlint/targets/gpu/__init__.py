@@ -74,13 +74,13 @@ _EFFECTS = (
 _REMEDIES = (
     ALREADY_COMPILED,
     Remedy(
-        "cut off",
+        "operators that are cut off",
         "these need no change. Replace the operators that the other findings name.",
         codes=[partition.OUTSIDE.code],
     ),
     Remedy(
-        "5 axes from Keras 3's UpSampling2D",
-        'use tf.image.resize(x, size, "nearest").',
+        "a TILE with 5 axes",
+        "if it enlarges an image, resize in its place.\n<no-tile>",
         codes=["rank"],
         opcodes=["TILE"],
     ),
@@ -92,7 +92,7 @@ _REMEDIES = (
     ),
     Remedy(
         "int64 indices",
-        "use int32, as in tf.argmax(x, output_type=tf.int32).",
+        "use int32.\n<int32-indices>",
         codes=["tensor-type"],
         when=lambda node, reason, context: reason.found == "int64",
     ),
@@ -108,13 +108,12 @@ _REMEDIES = (
     ),
     Remedy(
         "sizes that are computed",
-        "give every input a fixed shape, as with keras.Input(..., batch_size=1).",
+        "give every input a fixed shape.\n<fixed-batch>",
         codes=["dynamic-tensor"],
     ),
     Remedy(
         "the state of a fused LSTM, RNN or SVDF",
-        "unroll the layer, as with keras.layers.LSTM(..., unroll=True), or use the Interpreter on "
-        "the CPU.",
+        "use the Interpreter on the CPU, or unroll the layer.\n<unroll>",
         codes=["variable-tensor"],
     ),
 )

@@ -287,7 +287,7 @@ LIMITS: ConstraintTable = (
         _UNREPEATED,
         holds(
             "repeated-input",
-            "the inputs must be two tensors",
+            "the two inputs must not be the same tensor",
             lambda node: node.operand(0) is not node.operand(1),
             lambda node: "the same one twice",
         ),

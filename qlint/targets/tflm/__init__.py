@@ -3,7 +3,7 @@
 from qlint.ir.ops import COMPILED
 from qlint.kernels.fact import TFLM
 from qlint.targets.framework.constraints import Outcome
-from qlint.targets.framework.remedies import TO_INT8, Remedy
+from qlint.targets.framework.remedies import FLEX, TO_INT8, Remedy
 from qlint.targets.framework.table import by_operator
 from qlint.targets.framework.target import UNSUPPORTED, Target
 from qlint.targets.tflm import (
@@ -19,19 +19,20 @@ from qlint.targets.tflm import (
 
 _REMEDIES = (
     Remedy(
-        "a hybrid, float16 or uint8 model",
+        "a dynamic-range, float16 or uint8 model",
         TO_INT8,
         codes=["hybrid-layer", "hybrid-lstm", "float16-tensor", "uint8-operator"],
     ),
+    FLEX,
     Remedy(
-        "TILE from Keras 3's UpSampling2D",
-        'use tf.image.resize(x, size, "nearest").',
+        "TILE",
+        "resize or concatenate in its place.\n<no-tile>",
         codes=[UNSUPPORTED],
         opcodes=["TILE"],
     ),
     Remedy(
-        "SELECT from Keras 3's Embedding",
-        "use tf.gather(table, ids) in a layer of your own.",
+        "SELECT",
+        "replace the layer that has it.\n<no-select>",
         codes=[UNSUPPORTED],
         opcodes=["SELECT"],
     ),
@@ -43,29 +44,45 @@ _REMEDIES = (
     ),
     Remedy(
         "per-channel int4 dense weights",
-        "give them one scale.\n"
-        'AI Edge Quantizer: add_static_config(".*", TFLOperationName.FULLY_CONNECTED, 8, 4, '
-        "QuantGranularity.TENSORWISE)",
+        "give them one scale.\n<per-tensor-int4>",
         codes=["per-channel-int4"],
     ),
     Remedy(
         "a per-channel weight-only model",
-        "give the weights one scale, or convert to full int8.\n"
-        'AI Edge Quantizer: add_weight_only_config(".*", TFLOperationName.ALL_SUPPORTED, 8, '
-        "QuantGranularity.TENSORWISE)",
+        "convert it to full int8, or give the weights one scale.\n<per-tensor-weight-only>",
         codes=["per-channel-dequantize"],
         when=lambda node, reason, context: reason.tensor.constant,
     ),
     Remedy(
-        "a loop, if it comes from a Keras 3 LSTM",
-        "build the model with tf_keras and a fixed batch size, which gives the fused operator.",
-        codes=[UNSUPPORTED, "flex-operator", "tensor-type"],
+        "a loop",
+        "if it is a recurrent layer, have it fused or unrolled.\n<fused-lstm>\n<unroll>",
+        codes=[UNSUPPORTED, "flex-operator", "tensor-type", "looping-slice"],
         when=lambda node, reason, context: "WHILE" in context.graph.by_opcode,
     ),
     Remedy(
-        "a loop with SLICEs, as from a Keras 3 GRU",
-        "build the layer with unroll=True, or use tf_keras's LSTM, which gives the fused operator.",
-        codes=["looping-slice"],
+        "weights outside the flatbuffer",
+        "write the model as one file under 2 GB, with no external weights or buffer offsets.",
+        codes=["outside-data"],
+    ),
+    Remedy(
+        "stored shapes that are missing or out of date",
+        "TFLite Micro does not work shapes out, so give every input a fixed one.\n<fixed-batch>",
+        codes=["stale-shape", "image-rank", "reshape-size", "computed-shape"],
+    ),
+    Remedy(
+        "a fused activation on int32",
+        "make it an operator of its own, such as a MAXIMUM with 0.",
+        codes=["int32-activation"],
+    ),
+    Remedy(
+        "a calibrated output",
+        "give it the parameters above, and put a QUANTIZE after it.",
+        codes=["tanh-output", "int8-softmax-output"],
+    ),
+    Remedy(
+        "many classes",
+        "remove the SOFTMAX and use the logits, unless a few classes always stand out.",
+        codes=["softmax-classes"],
     ),
     Remedy(
         "SPACE_TO_BATCH_ND from a dilated convolution",
@@ -99,5 +116,6 @@ TARGETS = (
         effects=(*loading.EFFECTS, arena.EFFECT, resolver.EFFECT),
         remedies=_REMEDIES,
         runtime=TFLM,
+        other_codes=kernels.REQUIREMENTS,
     ),
 )

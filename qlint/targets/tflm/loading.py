@@ -160,7 +160,7 @@ TABLE: ConstraintTable = (
         _CALLS,
         EachOperator(
             "subgraph-call",
-            "the callee must be another subgraph, with tensors of the same number and sizes",
+            "it must call another subgraph, with as many tensors as it passes, of the same sizes",
             _bad_calls,
         ),
     ),

@@ -431,7 +431,11 @@ TABLE: ConstraintTable = (
     ("CONCATENATION L2_NORMALIZATION", UNFUSED),
     (
         "RESIZE_BILINEAR",
-        check("corner-modes", "align_corners must exclude half_pixel_centers", _both_corner_modes),
+        check(
+            "corner-modes",
+            "align_corners and half_pixel_centers must not both be set",
+            _both_corner_modes,
+        ),
     ),
     ("DEPTHWISE_CONV_2D", _bias_left_out(2)),
     ("SVDF", _bias_left_out(SVDF_BIAS), _state(SVDF_STATE), _fitting(_svdf_fits)),

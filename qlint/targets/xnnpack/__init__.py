@@ -103,7 +103,7 @@ _REMEDIES = (
     ),
     Remedy(
         "a fused recurrent layer",
-        "unroll it into dense layers, as with keras.layers.LSTM(..., unroll=True).",
+        "unroll it into dense layers.\n<unroll>",
         opcodes=["UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"],
     ),
     Remedy(

@@ -1,0 +1,1 @@
+"""Help that depends on the converter that made a model."""
