@@ -5,7 +5,9 @@ Files are read and never mapped: touching a mapped file that has shrunk kills th
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from io import BufferedReader
+
+import numpy as np
 
 from qlint.support.errors import ModelError
 
@@ -15,7 +17,7 @@ _CHANGED = "the file changed while it was being read; check it again once it is 
 _PIECE_BYTES = 1 << 20
 
 
-def open_file(source: str | int) -> BinaryIO:
+def open_file(source: str | int) -> BufferedReader:
     """Open a path, or borrow a descriptor."""
     return open(source, "rb", closefd=isinstance(source, str))
 
@@ -42,25 +44,26 @@ class Extent:
         return Extent(self._source, self._version, self._places[part])
 
     def __bytes__(self) -> bytes:
-        return self.joined([(0, len(self))])
+        return bytes(in_memory(self))
 
-    def joined(self, spans: Iterable[Span]) -> bytes:
-        parts = []
+    def joined(self, spans: Iterable[Span]) -> memoryview:
+        parts = [self._places[start:stop] for start, stop in spans]
+        # NumPy asks for huge pages, which take a third of the time to fill.
+        whole = room = np.empty(sum(map(len, parts)), np.uint8).data
         try:
             with open_file(self._source) as file:
-                for start, stop in spans:
-                    wanted = self._places[start:stop]
-                    file.seek(wanted.start)
-                    parts.append(file.read(len(wanted)))
-                    if len(parts[-1]) < len(wanted):
+                for part in parts:
+                    file.seek(part.start)
+                    if file.readinto(room[: len(part)]) < len(part):
                         raise ModelError(_CHANGED)
+                    room = room[len(part) :]
                 if version_of(os.fstat(file.fileno())) != self._version:
                     raise ModelError(_CHANGED)
         except FileNotFoundError as error:
             raise ModelError(_CHANGED) from error
         except OSError as error:
             raise ModelError(f"the file cannot be read: {reason(error)}") from error
-        return b"".join(parts)
+        return whole.toreadonly()
 
 
 Data = memoryview | Extent
@@ -71,10 +74,10 @@ def reason(error: Exception) -> str:
 
 
 def in_memory(data: Data) -> memoryview:
-    return data if isinstance(data, memoryview) else memoryview(bytes(data))
+    return data if isinstance(data, memoryview) else data.joined([(0, len(data))])
 
 
-def joined(data: Data, spans: Iterable[Span]) -> bytes:
+def joined(data: Data, spans: Iterable[Span]) -> bytes | memoryview:
     """Many parts end to end, for the cost of opening the file once."""
     if isinstance(data, Extent):
         return data.joined(spans)

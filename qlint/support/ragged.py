@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -66,5 +67,10 @@ class Ragged:
             return [()] * len(self.lengths)
         return [items[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
-    def tuples(self) -> list[tuple[Any, ...]]:
-        return self.split(tuple(self.values.tolist()))
+    def tuples(self) -> Iterator[tuple[Any, ...]]:
+        """Equal vectors share one tuple."""
+        if not len(self.values):
+            return repeat((), len(self.lengths))
+        items, known = tuple(self.values.tolist()), dict[tuple[Any, ...], tuple[Any, ...]]()
+        parts = (items[start:stop] for start, stop in pairwise(self.bounds.tolist()))
+        return (known.setdefault(part, part) for part in parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from qlint.reader import limits
 from qlint.reader.data import Data, Extent, in_memory
 from qlint.reader.model.pages import REACH, Pages
 from qlint.support.errors import ModelError
-from qlint.support.ragged import Ragged, runs
+from qlint.support.ragged import Ragged, bounds_of, runs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # A file is quicker to read at once if it is small, or if its tables lie all over it.
 WHOLE_BELOW_BYTES = 16 << 20
 WHOLE_BELOW_BYTES_PER_TABLE = 1 << 10
+
+_VALUES_AT_ONCE = 1 << 14
 
 # In the units of `limits.Budget`. A table of its own takes 8 bytes at least.
 _BYTE_COST, _TABLE_COST = 8, 128
@@ -77,6 +80,16 @@ class Flatbuffer:
         # As plain bytes, or NumPy would copy a whole file that lies unaligned in its container.
         items = np.frombuffer(kept, f"V{size}", len(kept) // size)
         return items.take(places >> size.bit_length() - 1).view(kind)
+
+    def gather_runs(self, starts: Indices, lengths: Indices, dtype: str) -> NDArray[Any]:
+        """Read runs of values end to end, a few at a time: their positions outweigh them."""
+        bounds = bounds_of(lengths)
+        values = np.empty(bounds[-1], dtype)
+        cuts = np.searchsorted(bounds, range(0, bounds[-1], _VALUES_AT_ONCE)).tolist()
+        for first, last in pairwise([*cuts, len(lengths)]):
+            positions = runs(starts[first:last], lengths[first:last], values.itemsize)
+            values[bounds[first] : bounds[last]] = self.gather(positions, dtype)
+        return values
 
     def bytes_at(self, start: int, length: int) -> bytes:
         if not 0 <= start <= len(self.data) - length:
@@ -173,7 +186,7 @@ class Tables:
         if limit:
             limits.require(int(lengths.max(initial=0)), *limit)
         self.buffer.budget.spend(int(lengths.sum()) * item_size * _BYTE_COST, "tables")
-        return Ragged(self.buffer.gather(runs(starts, lengths, item_size), dtype), lengths)
+        return Ragged(self.buffer.gather_runs(starts, lengths, dtype), lengths)
 
     def children(self, slot: int, limit: int, what: str) -> tuple[Tables, Ragged]:
         """Join every table's vector of tables. The second result says whose each one is."""

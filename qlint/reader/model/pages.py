@@ -46,6 +46,6 @@ class Pages:
         whole = (len(self._file) - _KEPT_BYTES) >> _PAGE_BITS
         for batch in ([n for n in numbers if n <= whole], *([n] for n in numbers if n > whole)):
             spans = [(n * _PAGE_BYTES, n * _PAGE_BYTES + _KEPT_BYTES) for n in batch]
-            pages = self._file.joined(spans).ljust(_KEPT_BYTES * len(batch), b"\0")
+            pages = bytes(self._file.joined(spans)).ljust(_KEPT_BYTES * len(batch), b"\0")
             self._starts[batch] = len(self.kept) + _KEPT_BYTES * np.arange(len(batch))
             self.kept += pages

@@ -71,10 +71,11 @@ def read_tensors(
     if schema is CIRCLE:
         encoded |= tables.scalar(_COMPRESSION, "u1") > 0
 
-    type_codes = tables.scalar(_TYPE, "i1").tolist()
-    names = {code: schema.dtype(code) for code in set(type_codes)}
-    bits = {code: BITS[name] if name in READABLE else 0 for code, name in names.items()}
-    needed = np.ceil(elements * np.array([bits[code] for code in type_codes]) / 8)
+    type_codes = tables.scalar(_TYPE, "i1")
+    names = {code: schema.dtype(code) for code in set(type_codes.tolist())}
+    bits = np.zeros(256)  # Circle's negative codes count from the end
+    bits[list(names)] = [BITS[name] if name in READABLE else 0 for name in names.values()]
+    needed = np.ceil(elements * bits[type_codes] / 8)
     negative = Ragged(shapes.values < 0, shapes.lengths).reduce(np.logical_or)
     readable = constant & ~encoded & ~negative & (needed > 0) & (needed <= sizes)
     storage = ByteStorage(tables.buffer.data, tables.buffer.budget)
@@ -86,7 +87,7 @@ def read_tensors(
             subgraphs.tolist(),
             (np.arange(len(tables)) - layout.starts[subgraphs]).tolist(),
             tables.strings(_NAME),
-            [names[code] for code in type_codes],
+            [names[code] for code in type_codes.tolist()],
             shapes.tuples(),
             tables.vectors(_SIGNATURE, "i4", _RANK_LIMIT).tuples(),
             read_quantization(tables.table(_QUANTIZATION), schema),
