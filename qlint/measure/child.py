@@ -1,6 +1,7 @@
 """The process that `qlint.measure.process` starts."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -35,6 +36,7 @@ def main() -> None:
         send(error)
     except MemoryError:
         send(ModelError("there is not enough memory to run the model and its float twin"))
+    gc.freeze()  # the parent waits for the end, and need not wait for a last collection
 
 
 def _end_with_parent() -> None:

@@ -46,7 +46,7 @@ class Loaded:
         has_external = any(tensor.external for tensor in self.graph.model.tensors)
         return unpack(self._data) if has_external else self.document
 
-    def runnable(self, document: Document | None = None) -> bytes:
+    def runnable(self, document: Document | None = None, builder: object = None) -> bytes:
         """This model or one made from it, with signatures that go by position."""
         document = document or self.document
         signatures = [
@@ -58,7 +58,8 @@ class Loaded:
             )
             for entry in self.entries
         ]
-        return pack(changed(document, signatureDefs=signatures), range(len(document.buffers)))
+        behind = range(len(document.buffers))
+        return pack(changed(document, signatureDefs=signatures), behind, builder=builder)
 
 
 def _numbered(tensors: list[int] | None) -> list[object]:

@@ -17,6 +17,9 @@ from qlint.support import wording
 from qlint.support.errors import ModelError
 
 _LOG_BYTES = 1 << 14  # of its end
+# The search for blame loads a hundred models. Unless told to keep freed memory, glibc gives each
+# one's back, and fetching it again takes half the time.
+_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
 def measure(request: Request, progress: Progress | None) -> Accuracy:
@@ -42,10 +45,10 @@ def measure(request: Request, progress: Progress | None) -> Accuracy:
 def _messages(request: Request) -> Iterator[Accuracy | Step]:
     step = Step("starting LiteRT")
     command = [sys.executable, "-P", "-m", "qlint.measure.child"]
-    same_modules = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = _MALLOC | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with (
         tempfile.TemporaryFile() as log,
-        Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, env=same_modules) as child,
+        Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, env=environment) as child,
     ):
         try:
             for message in _converse(child, request):

@@ -4,8 +4,9 @@ With all of them float it is the model's float twin. With a few, it is what the 
 written had it spared those: a value is rounded if its maker or its reader is quantized.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import NO_ROW, Trait
 from qlint.ir.quantization import real_range
-from qlint.kernels.releases import versions
 from qlint.measure.constants import Values, dequantized, real_constants
 from qlint.measure.loaded import Loaded
+from qlint.measure.parts import Make, Parts
 from qlint.rewrite.document import changed, schema
 
 
@@ -54,7 +55,9 @@ class Twins:
         self.graph = graph = loaded.graph
         self.constants = {node: real_constants(graph, node) for node in graph.nodes}
         self.fixed = {node: state for node in graph.nodes if (state := _fixed_state(graph, node))}
+        self.scalar = cache(_bytes)
         self._better = better
+        self._parts = Parts(loaded)
         self._values: dict[tuple[object, ...], Any] = {}
 
     def layers(self) -> list[Node]:
@@ -76,17 +79,15 @@ class Twins:
         outputs: Mapping[int, Sequence[Tensor]] = {},
     ) -> bytes:
         """Its inputs and outputs are float. `outputs` replaces those of some subgraphs."""
-        document, model = self.loaded.document, self.graph.model
-        parts = _Parts(document, model.codes)
-        builders = [_Subgraph(self, parts, subgraph.index) for subgraph in model.subgraphs]
+        model = self.graph.model
+        builders = [_Subgraph(self, self._parts, subgraph.index) for subgraph in model.subgraphs]
         for node in self.graph.nodes:
             builders[node.op.subgraph].add(node, self.fixed.get(node) or others.get(node, usual))
         subgraphs = [
             builder.finish(outputs.get(subgraph.index, subgraph.outputs))
             for builder, subgraph in zip(builders, model.subgraphs, strict=True)
         ]
-        fields = {"subgraphs": subgraphs, "buffers": parts.buffers, "operatorCodes": parts.codes}
-        return self.loaded.runnable(changed(document, metadata=None, metadataBuffer=None, **fields))
+        return self._parts.model(subgraphs)
 
     def values(self, node: Node, tensor: Tensor, better: bool) -> Any:
         """A constant's float bytes. Tensors that share their data and scales share these."""
@@ -123,44 +124,15 @@ def _fixed_state(graph: Graph, node: Node) -> State | None:
     return None
 
 
-class _Parts:
-    """What the subgraphs of one model share. It gets only the buffers that it uses."""
-
-    def __init__(self, document: Any, codes: Sequence[tuple[str, int]]) -> None:
-        self.buffers = [schema.BufferT()]
-        # A version only decides whether LiteRT loads the model, and a twin must load.
-        self.codes = [
-            changed(code, version=known[-1]) if (known := versions(opcode)) else code
-            for code, (opcode, _) in zip(document.operatorCodes or (), codes, strict=True)
-        ]
-        self._buffers: dict[int, int] = {}
-        self._codes: dict[str, int] = {}
-
-    def buffer(self, data: Any) -> int:
-        if data is None:
-            return 0
-        if id(data) not in self._buffers:
-            self._buffers[id(data)] = len(self.buffers)
-            self.buffers.append(schema.BufferT(data))
-        return self._buffers[id(data)]
-
-    def code(self, opcode: str) -> int:
-        if opcode not in self._codes:
-            number = getattr(schema.BuiltinOperator, opcode)
-            self._codes[opcode] = len(self.codes)
-            self.codes.append(schema.OperatorCodeT(number, None, 2, number))
-        return self._codes[opcode]
-
-
 class _Subgraph:
     """Each value exists as it is stored, as float, or both. A missing form is made on demand."""
 
-    def __init__(self, twins: Twins, parts: _Parts, index: int) -> None:
+    def __init__(self, twins: Twins, parts: Parts, index: int) -> None:
         self._twins, self._parts = twins, parts
         self._document = twins.loaded.document
         self._source = self._document.subgraphs[index]
         self._view = twins.graph.model.subgraphs[index]
-        self._tensors: list[Any] = []
+        self._tensors = parts.tensors[index]
         self._operators: list[Any] = []
         self._as_stored: dict[Tensor, int] = {ABSENT: -1}
         self._as_float: dict[Tensor, int] = {}
@@ -168,7 +140,9 @@ class _Subgraph:
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
         fields = {"inputs": self._inputs, "outputs": [self._float(tensor) for tensor in outputs]}
-        return changed(self._source, tensors=self._tensors, operators=self._operators, **fields)
+        return changed(
+            self._source, tensors=self._tensors.take(), operators=self._operators, **fields
+        )
 
     def add(self, node: Node, state: State) -> None:
         if Trait.CONVERTS in node.row.traits and state is not State.QUANTIZED:
@@ -186,8 +160,8 @@ class _Subgraph:
             [self._copy(tensor) for tensor in tensors]
             for tensors in (node.op.outputs, node.op.intermediates)
         )
-        operator = changed(source, inputs=inputs, outputs=outputs, intermediates=intermediates)
-        self._operators.append(operator)
+        fields = {"inputs": inputs, "outputs": outputs, "intermediates": intermediates}
+        self._emit((node, State.QUANTIZED, *inputs, *outputs), lambda: changed(source, **fields))
 
     def _add_float(self, node: Node, state: State) -> None:
         constants = self._twins.constants[node]
@@ -200,8 +174,11 @@ class _Subgraph:
         ]
         outputs = [self._new_result(tensor) for tensor in node.op.outputs]
         source = self._source.operators[node.op.index]
-        fields = {"intermediates": None, "builtinOptions": _float_options(source, node)}
-        self._operators.append(changed(source, inputs=inputs, outputs=outputs, **fields))
+        fields = {"inputs": inputs, "outputs": outputs, "intermediates": None}
+        self._emit(
+            (node, State.FLOAT, *inputs, *outputs),
+            lambda: changed(source, builtinOptions=_float_options(source, node), **fields),
+        )
         for tensor, index in zip(node.op.outputs, outputs, strict=True):
             if is_rounded(tensor):
                 self._as_float[tensor] = self._clipped(tensor, index, clips)
@@ -237,13 +214,20 @@ class _Subgraph:
     def _clipped(self, tensor: Tensor, index: int, clips: bool) -> int:
         if clips and is_rounded(tensor) and not (tensor.constant or tensor.variable):
             for opcode, end in zip(("MAXIMUM", "MINIMUM"), real_range(tensor), strict=True):
-                limit = self._append(schema.TensorT([], buffer=self._parts.buffer(_bytes(end))))
-                index = self._apply(opcode, [index, limit], self._new_float(tensor))
+                index = self._apply(opcode, [index, self._scalar(end)], self._new_float(tensor))
         return index
 
+    def _scalar(self, value: float) -> int:
+        buffer = self._parts.buffer(self._twins.scalar(value))
+        return self._tensors.fresh(buffer, lambda: schema.TensorT([], buffer=buffer))
+
     def _apply(self, opcode: str, inputs: list[int], output: int) -> int:
-        self._operators.append(schema.OperatorT(self._parts.code(opcode), inputs, [output]))
+        code = self._parts.code(opcode)
+        self._emit((code, *inputs, output), lambda: schema.OperatorT(code, inputs, [output]))
         return output
+
+    def _emit(self, key: Hashable, make: Make) -> None:
+        self._operators.append(self._parts.operator(key, make))
 
     def _new_result(self, tensor: Tensor) -> int:
         if is_rounded(tensor):
@@ -255,8 +239,10 @@ class _Subgraph:
 
     def _new_float(self, tensor: Tensor, data: Any = None) -> int:
         fields = {"type": schema.TensorType.FLOAT32, "quantization": None, "name": None}
-        source = self._source.tensors[tensor.index]
-        return self._append(changed(source, buffer=self._parts.buffer(data), **fields))
+        source, buffer = self._source.tensors[tensor.index], self._parts.buffer(data)
+        return self._tensors.fresh(
+            (tensor, buffer), lambda: changed(source, buffer=buffer, **fields)
+        )
 
     def _copy(self, tensor: Tensor) -> int:
         if tensor not in self._as_stored:
@@ -270,12 +256,8 @@ class _Subgraph:
                 )
                 details = changed(own.quantization.details, scales=scales, zeroPoints=zero_points)
                 own.quantization = changed(own.quantization, details=details)
-            self._as_stored[tensor] = self._append(own)
+            self._as_stored[tensor] = self._tensors.fresh(tensor, lambda: own)
         return self._as_stored[tensor]
-
-    def _append(self, tensor: Any) -> int:
-        self._tensors.append(tensor)
-        return len(self._tensors) - 1
 
 
 def _float_options(operator: Any, node: Node) -> Any:

@@ -75,8 +75,23 @@ def inline_external(document: Document, read: Callable[[int, int], bytes]) -> No
         document.externalBuffers = document.externalBufferGroups = None
 
 
+class Reused:
+    """A table that is packed only once for all the documents that share it, and one builder."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+        self._offset = 0
+
+    def Pack(self, builder: Any) -> int:
+        self._offset = self._offset or self._table.Pack(builder)
+        return self._offset
+
+
 def pack(
-    document: Document, behind: Collection[int] | None = None, alignment: int = ALIGNMENT
+    document: Document,
+    behind: Collection[int] | None = None,
+    alignment: int = ALIGNMENT,
+    builder: Any = None,
 ) -> bytes:
     """`behind` has the buffers to put after the flatbuffer; by default, those that were there.
 
@@ -88,7 +103,7 @@ def pack(
         )
         for index, buffer in enumerate(document.buffers)
     ]
-    builder = flatbuffers.Builder(1 << 16)
+    builder = builder or flatbuffers.Builder()
     builder.Finish(
         changed(document, buffers=buffers).Pack(builder),
         b"CIR0" if is_circle(document) else b"TFL3",
