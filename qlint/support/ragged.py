@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import pairwise, repeat
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -67,10 +66,10 @@ class Ragged:
             return [()] * len(self.lengths)
         return [items[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
-    def tuples(self) -> Iterator[tuple[Any, ...]]:
+    def tuples(self) -> list[tuple[Any, ...]]:
         """Equal vectors share one tuple."""
         if not len(self.values):
-            return repeat((), len(self.lengths))
+            return [()] * len(self.lengths)
         items, known = tuple(self.values.tolist()), dict[tuple[Any, ...], tuple[Any, ...]]()
         parts = (items[start:stop] for start, stop in pairwise(self.bounds.tolist()))
-        return (known.setdefault(part, part) for part in parts)
+        return [known.setdefault(part, part) for part in parts]
