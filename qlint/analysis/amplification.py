@@ -40,14 +40,11 @@ _MOST_BETWEEN = 8
 
 
 def noisy_layers(measures: Measures, layers: Sequence[Node]) -> Iterator[tuple[Node, float]]:
-    """The layers whose noise is harmful, each with its root mean square over the channels."""
+    """Of layers that `may_be_noisy`, the harmful ones, with their noise's root mean square."""
     for node in layers:
-        if node.input.dtype not in FLOATS:
-            noise = _calibrated_noise(measures, node) if _may_be_noisy(node) else None
-        elif node.opcode == "DEPTHWISE_CONV_2D" and node.weights.dtype in NARROW:
-            noise = _dynamic_noise(measures, node)
-        else:
-            continue
+        noise = (_dynamic_noise if node.input.dtype in FLOATS else _calibrated_noise)(
+            measures, node
+        )
         if noise is None or noise.max() < HARMFUL_STEPS:
             continue
         passed = 0.5 if output_limits(node)[0] == 0 else 1  # a ReLU stops half of it
@@ -56,23 +53,30 @@ def noisy_layers(measures: Measures, layers: Sequence[Node]) -> Iterator[tuple[N
             yield node, steps
 
 
-def _may_be_noisy(node: Node) -> bool:
+def may_be_noisy(node: Node) -> bool:
     """Judges by the scales alone, as if every weight were the largest. Most layers end here."""
     weights, source, output = node.weights, node.input, node.output
+    if source.dtype in FLOATS:
+        return node.opcode == "DEPTHWISE_CONV_2D" and weights.dtype in NARROW
     if not (weights.dtype in NARROW and source.dtype in NARROW and output.dtype in NARROW):
         return False
     if not weights.storage or not output.shape or output.shape[-1] < 1:
         return False
+    return not _is_quiet(node, weights.quantization.max_scale)
+
+
+def _is_quiet(node: Node, weight_scale: float) -> bool:
+    weights, output = node.weights, node.output
     terms = weights.size * 8 / BITS[weights.dtype] / output.shape[-1]
-    gain = source.quantization.scale * _ROUNDING * full_scale(weights) * sqrt(terms)
-    harmful = HARMFUL_STEPS * eight_bit_step(output)
-    if not gain * weights.quantization.max_scale >= harmful > 0:
-        return False
-    scales = weights.quantization.scales
-    return gain * sqrt(float(scales @ scales) / len(scales)) >= harmful
+    gain = node.input.quantization.max_scale * _ROUNDING * full_scale(weights) * sqrt(terms)
+    return gain * weight_scale < HARMFUL_STEPS * eight_bit_step(output)
 
 
 def _calibrated_noise(measures: Measures, node: Node) -> Vector | None:
+    scales = node.weights.quantization.scales
+    usual = sqrt(float(scales @ scales) / max(len(scales), 1))
+    if not (usual > 0 and eight_bit_step(node.output) > 0) or _is_quiet(node, usual):
+        return None
     if (source := measures.graph.producers.get(node.input)) and source.opcode == "SOFTMAX":
         return None  # nearly all of its values are zero, with far less error than half a step
     if not (moments := measures.moments(node.weights, node.row.axis)):

@@ -27,7 +27,7 @@ _CLAMPS = {"RELU": (0, inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 def eight_bit_step(activation: Tensor) -> float:
     """A 256th of its range."""
-    return activation.quantization.scale * 2.0 ** (BITS[activation.dtype] - 8)
+    return activation.quantization.min_scale * 2.0 ** (BITS[activation.dtype] - 8)
 
 
 def output_limits(node: Node) -> tuple[float, float]:

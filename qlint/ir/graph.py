@@ -1,9 +1,12 @@
 """Operators bound to their rows in the operator table, and the links between them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from math import prod
+from operator import attrgetter
 
 from qlint.ir.model import ABSENT, Model, Operator, Tensor
 from qlint.ir.ops import COMPILED, NO_ROW, ROWS, Row, Trait
@@ -101,6 +104,26 @@ class Node:
         return 0
 
 
+_POSITION = attrgetter("op.subgraph", "op.index")
+
+
+def _grouped(nodes: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
+    groups: dict[tuple[object, ...], list[Node]] = defaultdict(list)
+    for node in nodes:
+        op = node.op
+        groups[len(op.inputs), *[t.outline or t for t in op.inputs + op.outputs]].append(node)
+    for group in groups.values():
+        first = group[0]
+        # What weights are made from, if they are not stored, is up to each node's neighbours.
+        if len(group) == 1 or not all(t.constant for t in first.operands("weights", "kernel")):
+            yield from ((node, [node]) for node in group)
+        else:
+            inputs, outputs = (
+                tuple(t.outline or t for t in side) for side in (first.op.inputs, first.op.outputs)
+            )
+            yield Node(replace(first.op, inputs=inputs, outputs=outputs)), group
+
+
 class Graph:
     """The nodes of all of a model's subgraphs. Links are worked out when first asked for."""
 
@@ -113,14 +136,46 @@ class Graph:
 
     def select(self, *wanted: str | Trait) -> list[Node]:
         """The nodes with one of these opcodes or traits, in the model's order."""
-        opcodes = {
+        opcodes = self._opcodes(wanted)
+        if len(opcodes) <= 1:
+            return self.by_opcode[opcodes.pop()] if opcodes else []
+        return [node for node in self.nodes if node.opcode in opcodes]
+
+    def _opcodes(self, wanted: tuple[str | Trait, ...]) -> set[str]:
+        return {
             opcode
             for opcode, nodes in self.by_opcode.items()
             if opcode in wanted or not nodes[0].row.traits.isdisjoint(wanted)
         }
-        if len(opcodes) <= 1:
-            return self.by_opcode[opcodes.pop()] if opcodes else []
-        return [node for node in self.nodes if node.opcode in opcodes]
+
+    def suspects(self, test: Callable[[Node], object], *wanted: str | Trait) -> list[Node]:
+        """What `select` gives, or all nodes, less those that `test` clears.
+
+        One call of it clears many nodes that are alike. So it may read only what a
+        `Tensor.outline` stands for, no options, and must not clear wider ranges of scales and zero
+        points if it suspects narrower ones.
+        """
+        opcodes = self._opcodes(wanted) if wanted else self.alike
+        groups = [
+            nodes for opcode in opcodes for outline, nodes in self.alike[opcode] if test(outline)
+        ]
+        return groups[0] if len(groups) == 1 else sorted(chain(*groups), key=_POSITION)
+
+    def suspect_tensors(self, test: Callable[[Tensor], object]) -> list[Tensor]:
+        """The tensors that meet a test, which is bound like that of `suspects`."""
+        suspected = set(filter(test, self.outlines))
+        tensors = self.model.tensors if suspected else ()
+        return [t for t in tensors if (t.outline or t) in suspected and test(t)]
+
+    @cached_property
+    def outlines(self) -> list[Tensor]:
+        """One tensor for all that are alike."""
+        return list({tensor.outline or tensor: None for tensor in self.model.tensors})
+
+    @cached_property
+    def alike(self) -> dict[str, list[tuple[Node, list[Node]]]]:
+        """By opcode, the nodes whose operands have the same outlines, after a node with those."""
+        return {opcode: list(_grouped(nodes)) for opcode, nodes in self.by_opcode.items()}
 
     @cached_property
     def producers(self) -> dict[Tensor, Node]:

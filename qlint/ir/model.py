@@ -118,6 +118,9 @@ class Tensor:
     external: str | None = None  # the file that holds the data, if not the model's own
     external_fault: ExternalFault = ""
     decoding: Decoding | None = None  # if set, `constant`, `size` and `storage` are as decoded
+    # In a large model, one stand-in for all tensors of its type, shape, size and number of scales.
+    # Its least and greatest scale and zero point are those of them all. See `Graph.suspects`.
+    outline: Tensor | None = None
 
     @property
     def computed(self) -> bool:

@@ -12,6 +12,11 @@ def is_quantized(tensor: Tensor) -> bool:
     return (tensor.dtype in NARROW and tensor.quantized) or tensor.dtype in SELF_SCALED
 
 
+def is_shifted(tensor: Tensor) -> bool:
+    """Whether it has a zero point other than 0."""
+    return bool(tensor.quantization.min_zero_point or tensor.quantization.max_zero_point)
+
+
 def same_parameters(one: Tensor, other: Tensor) -> bool:
     a, b = one.quantization, other.quantization
     if a.count != b.count or a.scale != b.scale or a.zero_point != b.zero_point:

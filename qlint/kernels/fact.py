@@ -34,6 +34,7 @@ class Fact(NamedTuple):
     fails: Mapping[str, str]  # runtime -> effect. Those that are left out run it rightly.
     only_types: bool = False  # the check reads only types, so one operator stands for its like
     spared: Callable[[Node, Graph], bool] | None = None  # where the check is void on LiteRT
+    suspect: Callable[[Node], object] | None = None  # a test for `Graph.suspects` to pass first
 
     def covers(self, node: Node) -> bool:
         if not self.types:

@@ -48,11 +48,15 @@ _CLAMP_REACH = {"RELU": 0.0, "RELU6": 6.0, "RELU_N1_TO_1": 1.0}
 _LEAST_SAFE_SCALE = max(_CLAMP_REACH.values()) / 2**31
 
 
+def _has_tiny_step(node: Node) -> bool:
+    given = node.output.quantization
+    return not (given.zero_point_count and given.min_scale >= _LEAST_SAFE_SCALE)
+
+
 def _clamp_overflow(node: Node) -> Iterator[Breach]:
-    step = scale(node.output)
-    if not abs(step) >= _LEAST_SAFE_SCALE:  # first, since decoding an option costs far more
+    if _has_tiny_step(node):  # first, since decoding an option costs far more
         reach = _CLAMP_REACH.get(node.activation)
-        if reach is not None and not abs(ratio(reach, step)) <= 2**31:
+        if reach is not None and not abs(ratio(reach, scale(node.output))) <= 2**31:
             yield _too_small(node.output, reach / 2**31)
 
 
@@ -65,9 +69,16 @@ CLAMP = Fact(
     _clamp_overflow,
     {LITERT: REFUSES, TFLM: REFUSES},
     spared=_lacks_scales,
+    suspect=_has_tiny_step,
 )
 
 LARGEST_MULTIPLIER = 256
+
+
+def may_have_large_multiplier(node: Node) -> bool:
+    source, weights, output = (it.quantization for it in (node.input, node.weights, node.output))
+    least = output.min_scale * LARGEST_MULTIPLIER
+    return not (source.min_scale > 0 and source.max_scale * weights.max_scale < least)
 
 
 def large_multiplier(node: Node) -> Iterator[Breach]:
@@ -95,6 +106,7 @@ MULTIPLIER = Fact(
     f"input scale x weight scale / output scale must be below {LARGEST_MULTIPLIER}",
     _large_where_xnnpack_runs,
     {XNNPACK: REFUSES},
+    suspect=may_have_large_multiplier,
 )
 
 

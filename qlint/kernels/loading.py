@@ -1,6 +1,6 @@
 """What LiteRT checks of every tensor as it loads a model, and what a call must fit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Subgraph, Tensor
@@ -24,27 +24,22 @@ def is_flex(node: Node) -> bool:
     return node.op.custom_code.startswith("Flex")
 
 
-def with_other_zero_point_count(scaled: Iterable[Tensor]) -> list[Tensor]:
-    return [t for t in scaled if t.quantization.zero_point_count != t.quantization.count]
+def has_other_zero_point_count(scaled: Tensor) -> bool:
+    return scaled.quantization.zero_point_count != scaled.quantization.count
 
 
-def with_axis_outside(scaled: Iterable[Tensor]) -> list[Tensor]:
-    return [
-        t
-        for t in scaled
-        if (axis := t.quantization.axis) and (axis < 0 or 0 < len(t.shape) <= axis)
-    ]
+def has_axis_outside(scaled: Tensor) -> bool:
+    axis = scaled.quantization.axis
+    return axis < 0 or 0 < len(scaled.shape) <= axis
 
 
-def with_other_scale_count(scaled: Iterable[Tensor]) -> list[Tensor]:
-    return [t for t in scaled if t.quantization.count > 1 and _miscounted(t)]
-
-
-def _miscounted(tensor: Tensor) -> bool:
-    count, axis = tensor.quantization.count, tensor.quantization.axis
-    if not tensor.shape:  # which can also mean that it is not known yet, and LiteRT lets that pass
-        return tensor.constant
-    return 0 <= axis < len(tensor.shape) and tensor.shape[axis] != count
+def has_other_scale_count(scaled: Tensor) -> bool:
+    count, axis = scaled.quantization.count, scaled.quantization.axis
+    if count < 2:
+        return False
+    if not scaled.shape:  # which can also mean that it is not known yet, and LiteRT lets that pass
+        return scaled.constant
+    return 0 <= axis < len(scaled.shape) and scaled.shape[axis] != count
 
 
 Crossing = tuple[Subgraph, list[tuple[Tensor, Tensor]], list[tuple[Tensor, Tensor]]]

@@ -30,9 +30,7 @@ def _needs(graph: Graph, survey: Survey) -> Iterator[tuple[int | None, Node | No
         for node, breach in survey.breaches(fact):
             yield _first_right(fact), node, breach.found
             break
-    for dtype in sorted(
-        {tensor.dtype for tensor in graph.model.tensors} & set(older.UNKNOWN_TYPES)
-    ):
+    for dtype in sorted({tensor.dtype for tensor in graph.outlines} & set(older.UNKNOWN_TYPES)):
         yield PLACES[older.UNKNOWN_TYPES[dtype]] + 1, None, f"a tensor of type {dtype}"
 
 

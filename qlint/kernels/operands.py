@@ -73,7 +73,8 @@ def _all_weights(node: Node) -> list[Tensor]:
 
 def _centred(opcodes: str, types: str, fails: Mapping[str, str]) -> Fact:
     requirement = "the weights' zero point must be 0"
-    return Fact("weight-zero-point", opcodes, types, requirement, _shifted_weights, fails)
+    fact = Fact("weight-zero-point", opcodes, types, requirement, _shifted_weights, fails)
+    return fact._replace(suspect=lambda node: any(_shifted_weights(node)))
 
 
 _PACKED = "int8/int4 int8/int2 int16/int4 int16/int2"

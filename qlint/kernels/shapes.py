@@ -61,12 +61,16 @@ _FITS: dict[str, Callable[[Node, Shape], str | None]] = {
 REQUIREMENT = "a convolution's depth must fit its weights, and a RESHAPE must keep its values"
 
 
+def _may_misfit(node: Node) -> object:
+    if node.opcode == "RESHAPE":  # without reading its operand
+        return node.input.elements != node.output.elements
+    return _depth(node, node.input.shape)
+
+
 def misfits(graph: Graph) -> Iterator[tuple[Node, Breach]]:
     known: dict[Tensor, Shape] = {}
-    for node in graph.select(*_FITS):
+    for node in graph.suspects(_may_misfit, *_FITS):
         fits, source = _FITS[node.opcode], node.input
-        if node.opcode == "RESHAPE" and source.elements == node.output.elements:
-            continue  # which spares reading its operand
         if fits(node, source.shape) and (node.opcode == "RESHAPE" or node.weights.constant):
             known = known or _worked_out(graph)
             if source in known and (expected := fits(node, known[source])):

@@ -25,11 +25,11 @@ class Survey:
         self._graph = graph
         self.malformed: list[Node] = []
         self._kinds: dict[str, list[list[Node]]] = {}
-        for opcode, nodes in graph.by_opcode.items():
+        for opcode, groups in graph.alike.items():
             kinds: dict[tuple[object, ...], list[Node]] = defaultdict(list)
-            for node in nodes:
-                op = node.op
-                kinds[len(op.inputs), *map(_DTYPE, op.inputs + op.outputs)].append(node)
+            for outline, nodes in groups:
+                op = outline.op
+                kinds[len(op.inputs), *map(_DTYPE, op.inputs + op.outputs)] += nodes
             self._kinds[opcode] = [alike for alike in kinds.values() if alike[0].well_formed]
             self.malformed += (n for a in kinds.values() if not a[0].well_formed for n in a)
 
@@ -39,6 +39,8 @@ class Survey:
             for alike in self._kinds.get(opcode, ()):
                 if not fact.covers(alike[0]) or (fact.only_types and not any(check(alike[0]))):
                     continue
+                if fact.suspect and not self._graph.suspects(fact.suspect, opcode):
+                    break
                 for node in compress(alike, map(any, map(check, alike))):
                     yield from ((node, breach) for breach in fact.on_litert(node, self._graph))
 

@@ -1,7 +1,7 @@
 """QL33x: biases, and the sums that they are added to."""
 
 from collections.abc import Iterator
-from math import hypot
+from math import hypot, inf
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from qlint.ir.edits import RescaleBias, requantize
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import Trait
-from qlint.ir.quantization import in_channel
+from qlint.ir.quantization import in_channel, is_shifted
 from qlint.kernels import limits, litert, recurrent
 from qlint.kernels.fact import LITERT, TFLM, XNNPACK
 from qlint.rules.framework.rule import USUAL, Cause, Problem, problem_of, rule
@@ -77,7 +77,7 @@ def bias_zero_point(visit: Visit) -> Iterator[Problem]:
 
     Fix: subtract the zero point from the stored values, and set it to 0.
     """
-    for node in visit.nodes(Trait.LAYER):
+    for node in visit.suspects(lambda node: is_shifted(node.bias), Trait.LAYER):
         quantization = node.bias.quantization
         zero_point = quantization.max_zero_point or quantization.min_zero_point
         if not zero_point or node.bias.dtype in FLOATS:
@@ -234,6 +234,12 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
 _SAFE_TERMS = {"int8": 1 << 15, "uint8": 1 << 15, "int16": 1 << 8}
 
 
+def _has_many_terms(node: Node) -> bool:
+    return node.weights.dtype in NARROW and node.weights.size > _SAFE_TERMS.get(
+        node.input.dtype, inf
+    )
+
+
 @rule(
     "QL335",
     "warning",
@@ -249,10 +255,8 @@ def accumulator_overflow(visit: Visit) -> Iterator[Problem]:
     Fix: use int64 biases for int16 activations, or split a very wide layer.
     <int64-bias>
     """
-    for node in visit.nodes(Trait.LAYER):
-        safe, weights = _SAFE_TERMS.get(node.input.dtype), node.weights
-        if not safe or weights.size <= safe or weights.dtype not in NARROW:
-            continue
+    for node in visit.suspects(_has_many_terms, Trait.LAYER):
+        weights = node.weights
         if node.input.dtype == "int16" and "int32" not in (
             node.bias.dtype,
             node.op.option("quantized_bias_type"),
@@ -323,15 +327,19 @@ def bias_length(visit: Visit) -> Iterator[Problem]:
 
     Fix: give the layer one bias value for each output channel, even if they are all 0.
     """
-    for node in visit.nodes(Trait.LAYER):
-        channels, bias = node.weights.shape[node.row.axis : node.row.axis + 1], node.bias
-        if bias.shape == channels or not channels:
+    for node in visit.suspects(lambda node: node.bias.shape != _channels(node), Trait.LAYER):
+        channels, bias = _channels(node), node.bias
+        if not channels:
             continue
         expected = wording.count(channels[0], "value")
         if bias is ABSENT and node.opcode in ("CONV_2D", "DEPTHWISE_CONV_2D"):
             yield Problem(node, ABSENT, "no bias", expected, _NO_BIAS)
         elif bias.constant and bias.elements != channels[0] and node.input.dtype in NARROW:
             yield Problem(node, bias, wording.count(bias.elements, "value"), expected)
+
+
+def _channels(node: Node) -> tuple[int, ...]:
+    return node.weights.shape[node.row.axis : node.row.axis + 1]
 
 
 @rule(

@@ -13,7 +13,7 @@ from qlint.support import wording
 
 
 def _blockwise(visit: Visit) -> list[tuple[Tensor, Blocks]]:
-    return [(t, t.quantization.blocks) for t in visit.model.tensors if t.quantization.blocks]
+    return [(t, t.quantization.blocks) for t in visit.graph.outlines if t.quantization.blocks]
 
 
 @rule(

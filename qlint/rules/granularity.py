@@ -7,6 +7,7 @@ from qlint.analysis.granularity.verifier import Miss, misses
 from qlint.analysis.measures import full_scale
 from qlint.analysis.peaks import measure_peaks
 from qlint.ir.edits import requantize
+from qlint.ir.graph import Node
 from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 
@@ -15,7 +16,13 @@ def _verify(visit: Visit) -> list[Miss]:
     policy = visit.policy
     reading = OneReading(visit.graph) if policy.strict else Reading(visit.graph, visit.withheld)
     modes = {opcode: policy.granularity_of(opcode) for opcode in visit.graph.by_opcode}
-    return [miss for node in reading.nodes() for miss in misses(reading, node, modes[node.opcode])]
+
+    def missed(node: Node) -> Iterator[Miss]:
+        return misses(reading, node, modes[node.opcode])
+
+    # Unlike ONE, qlint also checks unlisted and unreachable operators.
+    nodes = reading.nodes() if policy.strict else visit.graph.suspects(lambda n: any(missed(n)))
+    return [miss for node in nodes for miss in missed(node)]
 
 
 def _of_kind(visit: Visit, kind: str) -> list[Miss]:

@@ -50,7 +50,7 @@ def multiplier_too_large(visit: Visit) -> Iterator[Problem]:
 
     Fix: <calibrate>
     """
-    nodes = visit.nodes(Trait.LAYER, "BATCH_MATMUL")
+    nodes = visit.suspects(limits.may_have_large_multiplier, Trait.LAYER, "BATCH_MATMUL")
     large = [(node, breach) for node in nodes for breach in limits.large_multiplier(node)]
     refused = {fault.node: fault for fault in visit.faults(limits.MULTIPLIER)} if large else {}
     for node, breach in large:

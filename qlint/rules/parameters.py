@@ -70,15 +70,16 @@ def invalid_scale(visit: Visit) -> Iterator[Problem]:
 
     Fix: look for NaN in the float model's outputs on the calibration data, then quantize again.
     """
-    for tensor in visit.scaled_tensors:
-        quantization = tensor.quantization
-        if quantization.min_scale >= _LEAST_NORMAL and quantization.max_scale < inf:
-            continue
+    for tensor in visit.scaled_tensors(_has_abnormal_scale):
         if cause := _harm_of_invalid_scale(visit, tensor):
-            scales = quantization.scales
+            scales = tensor.quantization.scales
             channel = int(np.argmin((scales >= _LEAST_NORMAL) & (scales < inf)))
             found = f"scale {wording.number(scales[channel])}{in_channel(tensor, channel)}"
             yield Problem(None, tensor, found, f"a finite scale above {_LEAST_NORMAL:.2g}", cause)
+
+
+def _has_abnormal_scale(tensor: Tensor) -> bool:
+    return not _LEAST_NORMAL <= tensor.quantization.min_scale <= tensor.quantization.max_scale < inf
 
 
 def _harm_of_invalid_scale(visit: Visit, tensor: Tensor) -> Cause | None:
@@ -140,7 +141,7 @@ def zero_point_count(visit: Visit) -> Iterator[Problem]:
 
     Fix: write one zero point for each scale, even if they are all 0.
     """
-    for tensor in loading.with_other_zero_point_count(visit.scaled_tensors):
+    for tensor in visit.scaled_tensors(loading.has_other_zero_point_count):
         given = tensor.quantization
         repeated = given.zero_point_count and given.min_zero_point == given.max_zero_point
         found = wording.count(given.zero_point_count, "zero point")
@@ -167,7 +168,7 @@ def axis_out_of_range(visit: Visit) -> Iterator[Problem]:
     Fix: convert again with a current converter, or set quantized_dimension as expected.
     """
     circle = visit.model.format == "circle"
-    for tensor in loading.with_axis_outside(visit.scaled_tensors):
+    for tensor in visit.scaled_tensors(loading.has_axis_outside):
         count, axis = tensor.quantization.count, tensor.quantization.axis
         if count > 1 or not circle:  # ONE ignores the axis of one scale
             right = tensor.shape.index(count) if count in tensor.shape and count > 1 else 0
@@ -191,7 +192,7 @@ def scale_count(visit: Visit) -> Iterator[Problem]:
 
     Fix: quantize after changing the weights, or cut the scales along with the channels.
     """
-    for tensor in loading.with_other_scale_count(visit.scaled_tensors):
+    for tensor in visit.scaled_tensors(loading.has_other_scale_count):
         count, axis = tensor.quantization.count, tensor.quantization.axis
         channels = wording.count(tensor.shape[axis] if tensor.shape else 1, "scale")
         expected = _fitting_axis(visit, tensor) or f"{channels} along axis {axis}"
@@ -226,18 +227,24 @@ def zero_point_range(visit: Visit) -> Iterator[Problem]:
 
     Fix: when changing uint8 to int8, subtract 128 from the values and from the zero points.
     """
-    for tensor in visit.scaled_tensors:
-        least, most = tensor.quantization.min_zero_point, tensor.quantization.max_zero_point
-        if (least or most) and tensor.dtype in NARROW:
+    for tensor in visit.scaled_tensors(_has_zero_point_outside):
+        if node := visit.graph.owner(tensor):
             low, high = INTEGER_RANGE[tensor.dtype]
-            if (least < low or most > high) and (node := visit.graph.owner(tensor)):
-                # DEQUANTIZE subtracts in 32 bits, so stored weights come out right.
-                unpacked = tensor is not node.weights and tensor is visit.graph.stored(node.weights)
-                harmful = _is_computed_with(visit, tensor) and not unpacked
-                found = f"zero point {most if most > high else least}"
-                expected = f"{low} to {high} for {tensor.dtype}"
-                cause = USUAL if harmful else _UNCHECKED_ZERO_POINT
-                yield Problem(None, tensor, found, expected, cause)
+            least, most = tensor.quantization.min_zero_point, tensor.quantization.max_zero_point
+            # DEQUANTIZE subtracts in 32 bits, so stored weights come out right.
+            unpacked = tensor is not node.weights and tensor is visit.graph.stored(node.weights)
+            harmful = _is_computed_with(visit, tensor) and not unpacked
+            found = f"zero point {most if most > high else least}"
+            expected = f"{low} to {high} for {tensor.dtype}"
+            cause = USUAL if harmful else _UNCHECKED_ZERO_POINT
+            yield Problem(None, tensor, found, expected, cause)
+
+
+def _has_zero_point_outside(tensor: Tensor) -> bool:
+    if tensor.dtype not in NARROW:
+        return False
+    low, high = INTEGER_RANGE[tensor.dtype]
+    return tensor.quantization.min_zero_point < low or tensor.quantization.max_zero_point > high
 
 
 @rule(
@@ -254,9 +261,8 @@ def scale_on_float(visit: Visit) -> Iterator[Problem]:
 
     Fix: remove the parameters, or give the tensor the integer type that was meant.
     """
-    for tensor in visit.scaled_tensors:
-        if tensor.dtype in FLOATS:
-            yield Problem(None, tensor, f"{tensor.dtype} with a scale", "no scale")
+    for tensor in visit.scaled_tensors(lambda tensor: tensor.dtype in FLOATS):
+        yield Problem(None, tensor, f"{tensor.dtype} with a scale", "no scale")
 
 
 _NO_RANGE = Cause(

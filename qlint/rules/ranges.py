@@ -158,7 +158,8 @@ def placeholder_ranges(visit: Visit) -> Iterator[Problem]:
     """
     layers = [node for node in visit.nodes(Trait.LAYER) if node.output.dtype in NARROW]
     cause = USUAL
-    suspects = [node for node in layers if _is_zero_to_six(node.output) and not _is_clamped(node)]
+    spanning = visit.suspects(_may_span_six, Trait.LAYER)
+    suspects = [n for n in spanning if real_range(n.output)[0] == 0 and not _is_clamped(n)]
     if len(suspects) < 2:
         alike = all(same_parameters(node.output, layers[0].output) for node in layers)
         if not alike or len(layers) < _FEWEST_ALIKE or any(map(_is_clamped, layers)):
@@ -168,8 +169,10 @@ def placeholder_ranges(visit: Visit) -> Iterator[Problem]:
         yield Problem(node, node.output, _range_text(node.output), "a calibrated range", cause)
 
 
-def _is_zero_to_six(tensor: Tensor) -> bool:
-    return abs(tensor.quantization.scale * 255 - 6) < 1e-3 and real_range(tensor)[0] == 0
+def _may_span_six(node: Node) -> bool:
+    given = node.output.quantization
+    apart = given.min_scale * 255 >= 6.001 or given.max_scale * 255 <= 5.999
+    return node.output.dtype in NARROW and not apart
 
 
 def _is_clamped(node: Node) -> bool:
@@ -184,11 +187,14 @@ _WIDEST_RANGE = 1e6
 def _activations(visit: Visit, low: float, high: float) -> Iterator[Tensor]:
     """The activations in use whose scale is outside these bounds, for no reason given yet."""
     graph = visit.graph
-    for tensor in visit.scaled_tensors:
-        if not tensor.constant and not low < tensor.quantization.scale < high:
-            in_use = graph.neighbours(tensor) and graph.stored(tensor) is ABSENT
-            if in_use and tensor.dtype in NARROW:
-                yield tensor
+
+    def is_outside(tensor: Tensor) -> bool:
+        inside = low < tensor.quantization.min_scale <= tensor.quantization.max_scale < high
+        return not inside and not tensor.constant and tensor.dtype in NARROW
+
+    for tensor in visit.scaled_tensors(is_outside):
+        if graph.neighbours(tensor) and graph.stored(tensor) is ABSENT:
+            yield tensor
 
 
 def _width(tensor: Tensor) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qlint.analysis.amplification import noisy_layers
+from qlint.analysis.amplification import may_be_noisy, noisy_layers
 from qlint.analysis.measures import HARMFUL_STEPS, variance_terms
 from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.ops import Trait
@@ -50,7 +50,7 @@ def amplified_rounding(visit: Visit) -> Iterator[Problem]:
     <int16>
     <train>
     """
-    for node, steps in noisy_layers(visit.measures, visit.nodes(Trait.LAYER)):
+    for node, steps in noisy_layers(visit.measures, visit.suspects(may_be_noisy, Trait.LAYER)):
         explained = node.input in visit.withheld or node.output in visit.withheld
         if not explained and not visit.measures.is_side_branch(node):
             cause = _DYNAMIC if node.input.dtype in FLOATS else _cause(visit)

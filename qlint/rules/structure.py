@@ -267,7 +267,9 @@ def unchecked_tensor(visit: Visit) -> Iterator[Problem]:
 
     Fix: check these tensors with the tool that wrote them.
     """
-    for tensor in visit.model.tensors:
+    for tensor in visit.graph.suspect_tensors(
+        lambda it: it.dtype not in KNOWN or it.quantization.opaque or it.external_fault
+    ):
         if tensor.dtype not in KNOWN:
             yield Problem(None, tensor, tensor.dtype.replace("_", " "), cause=_NEWER_TYPE)
         elif tensor.quantization.opaque:
@@ -295,7 +297,7 @@ def missing_weights(visit: Visit) -> Iterator[Problem]:
 
     Fix: put the file, whole, in the model's folder.
     """
-    for tensor in visit.model.tensors:
+    for tensor in visit.graph.suspect_tensors(lambda tensor: tensor.external_fault):
         if tensor.external_fault in ("missing", "short"):
             state = "missing" if tensor.external_fault == "missing" else "too short"
             expected = f"a file of {tensor.offset + tensor.size:,} bytes or more"

@@ -66,12 +66,11 @@ def wiped_channels(visit: Visit) -> Iterator[Problem]:
     Fix: quantize the float model again, with a scale per channel.
     <per-channel>
     """
+    stored = visit.graph.stored
     layers = {
         node: weights
-        for node in visit.nodes(Trait.LAYER)
-        if (weights := visit.graph.stored(node.weights)).quantization.count == 1
-        and weights.dtype in NARROW
-        and weights not in visit.withheld
+        for node in visit.suspects(lambda n: stored(n.weights).quantization.count == 1, Trait.LAYER)
+        if (weights := stored(node.weights)).dtype in NARROW and weights not in visit.withheld
     }
     wanted = (
         (weights, node.row.axis)
@@ -108,7 +107,7 @@ def wiped_channels(visit: Visit) -> Iterator[Problem]:
 
 
 def _packed_layers(visit: Visit) -> _Layers:
-    if not any(tensor.dtype in _PACKED for tensor in visit.model.tensors):
+    if not any(tensor.dtype in _PACKED for tensor in visit.graph.outlines):
         return {}
     layers = visit.nodes(Trait.LAYER, "EMBEDDING_LOOKUP", "GATHER")
     stored = {n: visit.graph.stored(n.input if n.opcode == "GATHER" else n.weights) for n in layers}

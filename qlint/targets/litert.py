@@ -63,12 +63,13 @@ def _of_tensors(
 
 
 def _unloadable(tensors: Iterable[Tensor]) -> Iterable[Tensor]:
-    scaled = [tensor for tensor in tensors if tensor.quantization.count]
-    return dict.fromkeys(
-        loading.with_other_zero_point_count(scaled)
-        + loading.with_axis_outside(scaled)
-        + loading.with_other_scale_count(scaled)
+    faults = (
+        loading.has_other_zero_point_count,
+        loading.has_axis_outside,
+        loading.has_other_scale_count,
     )
+    scaled = [tensor for tensor in tensors if tensor.quantization.count]
+    return dict.fromkeys(tensor for fault in faults for tensor in filter(fault, scaled))
 
 
 def _counts(tensor: Tensor) -> str:

@@ -99,10 +99,6 @@ class Reading(OneReading):
         super().__init__(graph)
         self._withheld = withheld
 
-    def nodes(self) -> Iterable[Node]:
-        # Unlisted and unreachable operators are checked too.
-        return self.graph.nodes
-
     def activations(self, node: Node) -> Sequence[Tensor]:
         # Conversions to and from float take scales per channel, and moving values reads no scale.
         traits = node.row.traits

@@ -1,6 +1,7 @@
 """Sends each operator to the shared rule set, and to the layer-wise, channel-wise or block set."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from qlint.analysis.granularity.readings import OneReading, grain_of
@@ -95,8 +96,8 @@ def model_granularity(graph: Graph) -> str:
     """One word for the weights of all convolutions and dense layers."""
     grains = {
         grain_of(weights, node.row.axis)
-        for node in graph.select(Trait.LAYER)
-        if is_quantized(weights := graph.stored(node.weights))
+        for node, _ in chain(*graph.alike.values())
+        if Trait.LAYER in node.row.traits and is_quantized(weights := graph.stored(node.weights))
     }
     grains = grains - {"either"} or {"layer" if grains else "none"}
     return grains.pop() if len(grains) == 1 else "mixed"

@@ -85,7 +85,7 @@ def attach_decoded(decoders: Iterable[Operator], file: ByteStorage) -> None:
             stored = file.span(tables.offset, tables.offset + min(tables.size, _HEADER.size))
             header = _Header(*_HEADER.unpack(bytes(stored).ljust(_HEADER.size, b"\0")))
             tensor.decoding = Decoding(header.method, header.version, header.table_version)
-            tensor.constant, tensor.offset = True, 0
+            tensor.constant, tensor.offset, tensor.outline = True, 0, None
             width = BITS.get(tensor.dtype, 0)
             tensor.size = -(-max(tensor.elements, 0) * width // 8)
             if not _has_tables(tensor, header):

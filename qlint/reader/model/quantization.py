@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,34 +19,39 @@ if TYPE_CHECKING:
 _MIN, _MAX, _SCALE, _ZERO_POINT, _DETAILS_TYPE, _DETAILS, _AXIS = range(7)
 
 
-def read_quantization(all_tables: Tables, schema: Schema) -> list[Quantization]:
-    tables = all_tables.only(all_tables.present)
+def read_quantization(
+    tables: Tables, schema: Schema
+) -> tuple[list[Quantization], dict[str, NDArray[Any]]]:
+    """Each tensor's parameters, and the same by field. `details` is unique where they have any."""
     scales, zero_points = tables.vectors(_SCALE, "f4"), tables.vectors(_ZERO_POINT, "i8")
     minimums, maximums = tables.vectors(_MIN, "f4"), tables.vectors(_MAX, "f4")
-    columns = (
-        scales.lengths,
-        zero_points.lengths,
-        tables.scalar(_AXIS, "i4"),
-        scales.first(),
-        zero_points.first(),
-        scales.reduce(np.minimum),
-        scales.reduce(np.maximum),
-        zero_points.reduce(np.minimum),
-        zero_points.reduce(np.maximum),
-        minimums.lengths,
-        maximums.lengths,
-        _narrowest(minimums, maximums),
-        scales.starts,
-        zero_points.starts,
-    )
+    columns = {  # in the order of `Quantization`'s fields
+        "count": scales.lengths,
+        "zero_point_count": zero_points.lengths,
+        "axis": tables.scalar(_AXIS, "i4"),
+        "scale": scales.first(),
+        "zero_point": zero_points.first(),
+        "min_scale": scales.reduce(np.minimum),
+        "max_scale": scales.reduce(np.maximum),
+        "min_zero_point": zero_points.reduce(np.minimum),
+        "max_zero_point": zero_points.reduce(np.maximum),
+        "min_count": minimums.lengths,
+        "max_count": maximums.lengths,
+        "narrowest_statistics": _narrowest(minimums, maximums),
+        "scale_start": scales.starts,
+        "zero_point_start": zero_points.starts,
+    }
     pool = repeat((scales.values, zero_points.values))
-    decoded = list(map(Quantization, *[column.tolist() for column in columns], pool))
+    given = map(
+        Quantization, *[column[tables.present].tolist() for column in columns.values()], pool
+    )
+    decoded = [next(given) if has else NO_QUANTIZATION for has in tables.present.tolist()]
+    columns["details"] = np.zeros(len(tables), np.int64)
     for row, replacement in _details(tables, schema).items():
         # Runtimes pass over details that they do not know, and use the plain scales.
         if replacement.blocks or not decoded[row].count:
-            decoded[row] = replacement
-    remaining = iter(decoded)
-    return [next(remaining) if has else NO_QUANTIZATION for has in all_tables.present.tolist()]
+            decoded[row], columns["details"][row] = replacement, row + 1
+    return decoded, columns
 
 
 def _narrowest(minimums: Ragged, maximums: Ragged) -> NDArray[np.float32]:

@@ -34,6 +34,7 @@ _COMPRESSION = _EXTERNAL_BUFFER = 10  # Circle's and TFLite's use of one slot
 _MODEL_BUFFERS, _MODEL_EXTERNAL_GROUPS, _MODEL_EXTERNAL_BUFFERS = 4, 8, 9
 _PLAIN_PACKINGS = ("", "unpacked")
 _RANK_LIMIT = (limits.RANK, "dimensions in a tensor")
+OUTLINES_FROM = 1000  # tensors; for fewer, finding those that are alike costs more than it saves
 
 
 class Buffers:
@@ -80,17 +81,18 @@ def read_tensors(
     readable = constant & ~encoded & ~negative & (needed > 0) & (needed <= sizes)
     storage = ByteStorage(tables.buffer.data, tables.buffer.budget)
 
-    subgraphs = layout.owners()
-    return tuple(
+    subgraphs, shape_tuples = layout.owners(), shapes.tuples()
+    quantizations, parameters = read_quantization(tables.table(_QUANTIZATION), schema)
+    tensors = tuple(
         map(
             Tensor,
             subgraphs.tolist(),
             (np.arange(len(tables)) - layout.starts[subgraphs]).tolist(),
             tables.strings(_NAME),
             [names[code] for code in type_codes.tolist()],
-            shapes.tuples(),
+            shape_tuples,
             tables.vectors(_SIGNATURE, "i4", _RANK_LIMIT).tuples(),
-            read_quantization(tables.table(_QUANTIZATION), schema),
+            quantizations,
             constant.tolist(),
             variable.tolist(),
             encoded.tolist(),
@@ -100,6 +102,13 @@ def read_tensors(
             [storage if plain else None for plain in readable.tolist()],
         )
     )
+    if len(tensors) >= OUTLINES_FROM:
+        from qlint.reader.model.outlines import attach_outlines
+
+        same_shape = np.fromiter(map(id, shape_tuples), np.uint64)
+        facts = type_codes, same_shape, constant, variable, encoded, readable, sizes
+        attach_outlines(tensors, facts, parameters)
+    return tensors
 
 
 def attach_external(
@@ -123,7 +132,7 @@ def attach_external(
         if tensor.size:
             raise damaged(f"tensor {tensor.index} has data both inside and outside the file")
         group, tensor.offset, tensor.size, packing = places[identifier]
-        tensor.external, tensor.constant = files[group], True
+        tensor.external, tensor.constant, tensor.outline = files[group], True, None
         packed = packing not in _PLAIN_PACKINGS
         tensor.encoded |= packed
         if (file := paths[group]) not in storages:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -57,12 +57,11 @@ class Visit(Memo):
         nodes = self._selections[wanted]
         return [node for node in nodes if node not in self.withheld] if self.withheld else nodes
 
-    @property
-    def scaled_tensors(self) -> list[Tensor]:
-        """The sound tensors that have plain scales."""
-        tensors = self._scaled
-        return [t for t in tensors if t not in self.withheld] if self.withheld else tensors
+    def suspects(self, test: Callable[[Node], object], *wanted: str | Trait) -> list[Node]:
+        """Those of `nodes` that a test does not clear; see `Graph.suspects`."""
+        return [node for node in self.graph.suspects(test, *wanted) if node not in self.withheld]
 
-    @cached_property
-    def _scaled(self) -> list[Tensor]:
-        return [tensor for tensor in self.model.tensors if tensor.quantization.count]
+    def scaled_tensors(self, test: Callable[[Tensor], object]) -> list[Tensor]:
+        """The sound tensors that have plain scales and meet a test; see `Graph.suspects`."""
+        tensors = self.graph.suspect_tensors(lambda it: it.quantization.count and test(it))
+        return [tensor for tensor in tensors if tensor not in self.withheld]
