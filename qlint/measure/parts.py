@@ -8,11 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import flatbuffers
-
 from qlint.kernels.releases import versions
 from qlint.measure.loaded import Loaded
-from qlint.rewrite.document import Reused, changed, schema
+from qlint.rewrite.document import Builder, Reused, changed, schema
 
 Make = Callable[[], Any]  # a table
 
@@ -20,7 +18,7 @@ Make = Callable[[], Any]  # a table
 class Parts:
     def __init__(self, loaded: Loaded) -> None:
         self._loaded = loaded
-        self._builder = flatbuffers.Builder()
+        self._builder = Builder()
         document, model = loaded.document, loaded.graph.model
         # A version only decides whether LiteRT loads the model, and a twin must load.
         self._codes = [

@@ -18,6 +18,7 @@ from qlint.reader.model.schemas import CIRCLE, schema_of
 from qlint.support.errors import ModelError
 
 schema: Any = schema_py_generated
+Builder: Any = flatbuffers.Builder
 Document = Any  # a `schema.ModelT`
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ def pack(
         )
         for index, buffer in enumerate(document.buffers)
     ]
-    builder = builder or flatbuffers.Builder()
+    builder = builder or Builder()
     builder.Finish(
         changed(document, buffers=buffers).Pack(builder),
         b"CIR0" if is_circle(document) else b"TFL3",
