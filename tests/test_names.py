@@ -17,6 +17,9 @@ from tests.support.helpers import lint
         ("net/dense/MatMul;net/dense/BiasAdd", "dense"),
         ("net/expand/relu6/Relu6", "expand"),
         ("net/add", "net/add"),
+        ("net/layer_normalization_1/add_1;net/ff1/Tensordot;net/ff1/BiasAdd", "ff1"),
+        ("net/re_lu/Relu;net/batch_normalization/FusedBatchNormV3;net/conv2d/Conv2D1", "conv2d"),
+        ("net/conv2d_1/BiasAdd;net/conv2d/Conv2D", "conv2d_1"),
         ("net/lstm_cell/mul_55", "lstm_cell/mul_55"),
         ("StatefulPartitionedCall:0", "StatefulPartitionedCall:0"),
         ("x" * 100, "..." + "x" * 41),
@@ -41,6 +44,7 @@ CONV = f"{BLOCK}/{NN}.activation.Hardsigmoid_gate;;{BLOCK}/{NN}.conv.Conv2d_conv
         (f"{BLOCK}/{NN}.batchnorm.BatchNorm2d_bn1;2_quantized", "blocks.0.bn1"),
         (f"__main__.build.<locals>.Net/{NN}.linear.Linear_head;", "head"),
         ("__main__.build.<locals>.Net;1", "Net"),
+        (f"{BLOCK}/{NN}.normalization.LayerNorm_norm;;{BLOCK}/{NN}.linear.Linear_q;", "blocks.0.q"),
         ("model/tf.nn.relu/Relu;model/tf.math.add/Add", "tf.nn.relu"),
     ],
 )

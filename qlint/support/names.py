@@ -14,26 +14,28 @@ _LONGEST = 2000
 
 # What converters append to a layer's own name, and the layers that they fuse into its operator.
 _APPENDED = re.compile(
-    r"(?i)(/(addv2|add|bias_?add|conv2d|conv2d_transpose|convolution|depthwise|matmul|"
-    r"readvariableop|relu6?|resource)\d?)+$"
+    r"(?i)(addv2|add|bias_?add|conv2d|conv2d_transpose|convolution|depthwise|matmul|"
+    r"readvariableop|relu6?|resource)\d?"
 )
 _FUSED_IN = re.compile(r"(?i)batch_?norm|(^|/|_)(re_?lu6?|activation|bn)[_\d]*$|p_re_lu")
+# A model's first convolution is named like an appended word, and a dense layer may come second.
+_KERAS_LAYER = re.compile(r"(?:^|;)[^/;]+/(conv2d(?:_transpose)?(?=/)|[^;]+?(?=/Tensordot))")
 
 # Longer ways to name a layer, from the parts of its name.
 _SPELLINGS: tuple[Callable[[list[str]], str], ...] = (
-    lambda parts: _APPENDED.sub("", parts[0]),  # with what seemed to be the model's name
+    lambda parts: short_name(parts[-1]),
+    lambda parts: _stripped(parts[0]),  # with what seemed to be the model's name
     lambda parts: parts[0].partition("/")[2],  # with what the converter appended
     lambda parts: parts[0],
-    lambda parts: layer_name(parts[-1]),
 )
 
 
 def layer_name(name: str) -> str:
     """The part of a tensor's name, often many joined by `;`, that its author would recognise."""
     first, *others = name[:_LONGEST].split(";")
-    own = _APPENDED.sub("", first)
+    own = _stripped(first)
     if others and (not own or _FUSED_IN.search(own)):
-        parts = (_APPENDED.sub("", other) for other in others)
+        parts = (_stripped(other) for other in others)
         own = next((part for part in parts if part and not _FUSED_IN.search(part)), own)
     # The first component is the model's name, unless it is all that is left.
     return own.partition("/")[2] or (first if first.startswith(f"{own}/") else own) or name
@@ -41,7 +43,10 @@ def layer_name(name: str) -> str:
 
 def short_name(name: str) -> str:
     """For a name on its own. Another layer's may be the same."""
-    return _tail(module_path(name) or layer_name(name))
+    own = module_path(name) or layer_name(name)
+    vague = name.startswith(own) or "layer_norm" in own
+    keras = _KERAS_LAYER.search(name[:_LONGEST]) if vague else None
+    return _tail(keras[1] if keras else own)
 
 
 def distinct_names(names: Iterable[str]) -> dict[str, str]:
@@ -88,6 +93,13 @@ def _spellings(group: list[str]) -> Iterator[list[str]]:
     for width in (_WIDTH, _LONG_WIDTH):
         for spell in _SPELLINGS:
             yield [_tail(spell(it) or ";".join(it), width) for it in parts]
+
+
+def _stripped(part: str) -> str:
+    steps = part.split("/")
+    while len(steps) > 1 and _APPENDED.fullmatch(steps[-1]):
+        steps.pop()
+    return "/".join(steps)
 
 
 def _tail(text: str, width: int = _WIDTH) -> str:
