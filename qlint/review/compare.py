@@ -141,7 +141,7 @@ class Comparer:
                 yield Change("activations", "changed", old.output_type or "", new.output_type or "")
             if old.weights and new.weights and old.weights.type != new.weights.type:
                 yield Change("weights", "changed", old.weights.type, new.weights.type)
-        if old.weights and new.weights:
+        if old.weights and new.weights and _grain(old.weights) != _grain(new.weights):
             yield from _granularity(
                 old.weights, new.weights, self._policy.granularity_of(new.opcode)
             )
@@ -181,11 +181,15 @@ def _arena_changes(old: ModelReport, new: ModelReport) -> Iterator[Change]:
             yield Change("arena", "changed" if bounds else effect, was, now)
 
 
+def _grain(weights: Weights) -> tuple[str | None, int | None]:
+    return weights.granularity, weights.block_size
+
+
 def _granularity(old: Weights, new: Weights, wanted: str) -> Iterator[Change]:
     if not (old.granularity and new.granularity):
         return
     before, after = ((_GRAINS[w.granularity or ""], -(w.block_size or 0)) for w in (old, new))
-    if before == after or (new.channels == 1 and "block" not in (old.granularity, new.granularity)):
+    if new.channels == 1 and "block" not in (old.granularity, new.granularity):
         return  # one channel with one scale is both per-tensor and per-channel
     effect = _effect(after > before)
     if old.granularity != new.granularity and wanted in (old.granularity, new.granularity):
@@ -196,8 +200,8 @@ def _granularity(old: Weights, new: Weights, wanted: str) -> Iterator[Change]:
 
 
 def _moved_far(old: tuple[float, float], new: tuple[float, float]) -> bool:
-    narrow, wide = sorted((old[1] - old[0], new[1] - new[0]))
-    return wide >= RANGE_FACTOR * narrow > 0
+    before, after = old[1] - old[0], new[1] - new[0]
+    return after >= RANGE_FACTOR * before > 0 or before >= RANGE_FACTOR * after > 0
 
 
 def _port_changes(side: str, old: Sequence[Port], new: Sequence[Port]) -> Iterator[Change]:

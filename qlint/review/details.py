@@ -1,12 +1,14 @@
 """Compares what the layer table does not show: stored values, scales, options and wiring."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise, zip_longest
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import filterfalse, pairwise, zip_longest
 
 from qlint.changes import Change
-from qlint.ir.quantization import scale_and_zero_point
-from qlint.review.snapshot import LEFT_OUT, Operand, Snapshot, Source, Step
+from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.ops import NO_ROW, ROWS
+from qlint.ir.quantization import parameters
+from qlint.review.snapshot import Snapshot, Source
 from qlint.support import wording
 
 UNREAD = {
@@ -15,16 +17,14 @@ UNREAD = {
     "options": "they are newer than qlint's schema",
 }
 
+_CONSTANT = "constant-values"
 _KINDS = {"weights": "weight-values", "kernel": "weight-values", "bias": "bias-values"}
+_STORED = "", -1, 0
 _ZEROS = {"padding": "SAME", "fused_activation_function": "NONE"}
 
 
-class Detail(NamedTuple):
-    kind: str
-    before: str = ""
-    after: str = ""
-    tensor: int | None = None
-    part: str | None = None
+# A `Change`'s kind, before, after, tensor and part
+Detail = tuple[str, str, str, int | None, str | None]
 
 
 class Details:
@@ -38,71 +38,95 @@ class Details:
         self._moved = {
             (it.port or "").partition(" ")[0] for it in ports if it.kind in ("io-order", "io-count")
         }
-        self._reordered = set(_reordered(new.steps, old_of))
+        self._reordered = set(_reordered(new, old_of))
 
     def of_layer(self, place: int, recast: bool) -> list[Detail]:
         """A layer that was `recast` in another type or granularity has other numbers anyway."""
-        old, new = self._old.steps[self._old_of[place]], self._new.steps[place]
-        if old.unpacks and new.unpacks:
+        former = self._old_of[place]
+        if self._new.prepares(place) and self._old.prepares(former):
             return []
-        found = list(self._inputs(old, new, recast))
-        for position, pair in enumerate(zip_longest(old.outputs, new.outputs, fillvalue=LEFT_OUT)):
+        old, new = self._old.operators[former], self._new.operators[place]
+        found: list[Detail] = []
+        for position, (was, now) in enumerate(_paired(old.inputs, new.inputs)):
+            found += self._operand(was, now, *_input(new.opcode, position), recast)
+        written = _paired(old.outputs + old.intermediates, new.outputs + new.intermediates)
+        for position, (was, now) in enumerate(written):
             # The first one's type is the layer's, and has been compared.
-            found += _form(*pair, f"output {position}", typed=position > 0)
-        if old.options is None or new.options is None:
-            found.append(Detail("unread", part="options"))
-        elif old.options != new.options:
-            found += _options(dict(old.options), dict(new.options))
+            found += self._made(was, now, f"output {position}", typed=position > 0)
+        before, after = self._old.options[former], self._new.options[place]
+        if before is None or after is None:
+            found.append(_unread("options"))
+        elif before != after:
+            found += _options(dict(before), dict(after))
         if old.version != new.version and not recast:
-            found.append(Detail("options", str(old.version), str(new.version), part="version"))
+            found.append(("options", str(old.version), str(new.version), None, "version"))
         if place in self._reordered:
-            found.append(Detail("order"))
+            found.append(("order", "", "", None, None))
         return list(dict.fromkeys(found)) if len(found) > 1 else found
 
-    def _inputs(self, old: Step, new: Step, recast: bool) -> Iterator[Detail]:
-        pairs = zip_longest(old.inputs, new.inputs, fillvalue=LEFT_OUT)
-        for position, (was, now) in enumerate(pairs):
-            role = new.roles[position] if position < len(new.roles) else ""
-            yield from self._operand(was, now, f"input {position}", role, recast)
-
     def _operand(
-        self, was: Operand, now: Operand, part: str | None, role: str = "", recast: bool = False
-    ) -> Iterator[Detail]:
-        tensor = None if now is LEFT_OUT else now.tensor
-        if was.source or now.source:
-            if self._rewired(was.source, now.source):
-                yield Detail("wiring", tensor=tensor, part=part)
-            if not (was.source and now.source and was.source.kind == now.source.kind == "state"):
-                return  # the rest is compared where it is made
-        if recast and was is not LEFT_OUT and now is not LEFT_OUT and role in _KINDS:
-            return
-        kind = _KINDS.get(role, "constant-values")
+        self, was: Tensor, now: Tensor, part: str | None, kind: str, recast: bool = False
+    ) -> list[Detail]:
+        """`kind` is what other stored values would be called."""
+        old, new = self._old, self._new
+        old_source, source = old.sources.get(was), new.sources.get(now)
+        if old_source or source:
+            if self._rewired(old_source, source):
+                return [("wiring", "", "", _index(now), part)]
+            if not (old_source and source and old_source[0] == source[0] == "state"):
+                return []  # the rest is compared where it is made
+        if recast and kind != _CONSTANT and ABSENT not in (was, now):
+            return []
+        was, old_route = old.prepared.get(was) or (was, ())
+        now, route = new.prepared.get(now) or (now, ())
         if was.dtype != now.dtype or was.shape != now.shape:
-            yield Detail(kind, _described(was), _described(now), tensor, part)
-            return
-        if was.values is None or now.values is None:
-            yield Detail("unread", part="values")
-        elif was.values != now.values:
-            yield Detail(kind, "", "", tensor, part)
-            return
-        yield from _form(was, now, part)
-        if was.route != now.route:
-            yield Detail("wiring", tensor=tensor, part=part)
+            return [(kind, _described(was), _described(now), _index(now), part)]
+        before, after = old.digests.get(was, b""), new.digests.get(now, b"")
+        readable = before is not None and after is not None
+        if readable and before != after:
+            return [(kind, "", "", now.index, part)]
+        found = self._scales(was, now, part)
+        if not readable:
+            found.append(_unread("values"))
+        if old_route != route or was.variable != now.variable:
+            found.append(("wiring", "", "", now.index, part))
+        return found
+
+    def _made(self, was: Tensor, now: Tensor, part: str | None, typed: bool = True) -> list[Detail]:
+        """Of a tensor that a layer or a caller fills."""
+        old, new = self._old, self._new
+        same_type = was.dtype == now.dtype
+        found = self._scales(was, now, part) if same_type else []
+        same_signature = (was.signature or was.shape) == (now.signature or now.shape)
+        if was.shape != now.shape or not same_signature or (typed and not same_type):
+            found.append(("shape", _described(was), _described(now), _index(now), part))
+        # A runtime takes one that has stored data for read-only.
+        if (was.size or now.size) and old.digests.get(was) != new.digests.get(now):
+            found.append((_CONSTANT, "", "", _index(now), part))
+        return found
+
+    def _scales(self, was: Tensor, now: Tensor, part: str | None) -> list[Detail]:
+        before, after = self._old.parameters(was), self._new.parameters(now)
+        if before is None or after is None:
+            return [_unread("scales")]
+        if before == after:
+            return []
+        return [("parameters", parameters(was), parameters(now), now.index, part)]
 
     def _rewired(self, was: Source | None, now: Source | None) -> bool:
         """Not if that comes of an added or removed layer, or of inputs that have moved."""
-        if was and was.kind != "input" and was.owner >= 0 and was.owner not in self._kept:
+        old_kind, old_owner, _ = was or _STORED
+        kind, owner, position = now or _STORED
+        if old_kind != "input" and old_owner >= 0 and old_owner not in self._kept:
             return False
-        if now and now.kind != "input" and now.owner >= 0:
-            if now.owner not in self._old_of:
-                return False
-            return was != (now.kind, self._old_of[now.owner], now.position)
-        return was != now and not (was and now and was.kind == now.kind and "input" in self._moved)
+        if kind != "input" and owner >= 0:
+            return owner in self._old_of and was != (kind, self._old_of[owner], position)
+        return was != now and not (old_kind == kind == "input" and kind in self._moved)
 
     def of_model(self) -> Iterator[Change]:
         old, new = self._old, self._new
-        if len(old.ends) != len(new.ends):
-            yield Change("subgraphs", "changed", str(len(old.ends)), str(len(new.ends)))
+        if len(old.subgraphs) != len(new.subgraphs):
+            yield Change("subgraphs", "changed", str(len(old.subgraphs)), str(len(new.subgraphs)))
         yield from self._ends()
         for key in old.signatures | new.signatures:
             was, now = (it.signatures.get(key, "absent") for it in (old, new))
@@ -114,57 +138,56 @@ class Details:
                 yield Change("metadata", "changed", was, now, part=key)
 
     def _ends(self) -> Iterator[Change]:
-        for subgraph, both in enumerate(zip(self._old.ends, self._new.ends, strict=False)):
-            inside = f"subgraph {subgraph} " if subgraph else ""
-            for side, before, after in zip(("input", "output"), *both, strict=True):
-                for position, pair in enumerate(zip_longest(before, after, fillvalue=LEFT_OUT)):
-                    for it in self._end(side, *pair):
-                        change = Change(it.kind, "changed", it.before, it.after, subgraph)
-                        port = f"{inside}{side} {position}"
-                        yield change._replace(tensor=it.tensor, port=port, part=it.part)
+        for old, new in zip(self._old.subgraphs, self._new.subgraphs, strict=False):
+            inside = f"subgraph {new.index} " if new.index else ""
+            sides = ("input", old.inputs, new.inputs), ("output", old.outputs, new.outputs)
+            for side, before, after in sides:
+                for position, pair in enumerate(_paired(before, after)):
+                    port = f"{inside}{side} {position}"
+                    for kind, was, now, tensor, part in self._end(side, *pair):
+                        change = Change(kind, "changed", was, now, new.index)
+                        yield change._replace(tensor=tensor, port=port, part=part)
 
-    def _end(self, side: str, was: Operand, now: Operand) -> Iterator[Detail]:
-        if side == "input" and side not in self._told:
-            yield from _form(was, now, None)
-        elif side == "output" and side not in self._moved:
-            yield from self._operand(was, now, None)
+    def _end(self, side: str, was: Tensor, now: Tensor) -> list[Detail]:
+        if side == "input":
+            return [] if side in self._told else self._made(was, now, None)
+        return [] if side in self._moved else self._operand(was, now, None, _CONSTANT)
 
 
-def _reordered(steps: Sequence[Step], old_of: Mapping[int, int]) -> Iterator[int]:
+def _paired(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
+    return zip_longest(old, new, fillvalue=ABSENT)
+
+
+@lru_cache(1000)
+def _input(opcode: str, position: int) -> tuple[str, str]:
+    """Its name, and the kind of a change in its stored values."""
+    row = ROWS.get(opcode, NO_ROW)
+    roles = ("weights",) if opcode == "GATHER" else row.roles  # an embedding's table
+    role = roles[min(position, len(roles) - 1)] if row.variadic or position < len(roles) else ""
+    return f"input {position}", _KINDS.get(role, _CONSTANT)
+
+
+def _reordered(new: Snapshot, old_of: Mapping[int, int]) -> Iterator[int]:
     """The layers that now run after one which they used to precede. Variables make that matter."""
-    places = [place for place in sorted(old_of) if not steps[place].unpacks]
-    for first, second in pairwise(places):
-        if old_of[second] < old_of[first] and steps[first].subgraph == steps[second].subgraph:
+    operators = new.operators
+    for first, second in pairwise(filterfalse(new.prepares, sorted(old_of))):
+        together = operators[first].subgraph == operators[second].subgraph
+        if together and old_of[second] < old_of[first]:
             yield second
 
 
-def _form(was: Operand, now: Operand, part: str | None, typed: bool = True) -> Iterator[Detail]:
-    tensor = None if now is LEFT_OUT else now.tensor
-    if (
-        was.shape != now.shape
-        or was.signature != now.signature
-        or (typed and was.dtype != now.dtype)
-    ):
-        yield Detail("shape", _described(was), _described(now), tensor, part)
-    if was.source and was.values != now.values:  # a runtime takes such a tensor for read-only
-        yield Detail("constant-values", "", "", tensor, part)
-    if was.parameters is None or now.parameters is None:
-        yield Detail("unread", part="scales")
-    elif was.parameters != now.parameters and was.dtype == now.dtype:
-        yield Detail("parameters", _parameters(was), _parameters(now), tensor, part)
+def _unread(what: str) -> Detail:
+    return "unread", "", "", None, what
 
 
-def _described(operand: Operand) -> str:
-    if operand is LEFT_OUT:
+def _index(tensor: Tensor) -> int | None:
+    return None if tensor is ABSENT else tensor.index
+
+
+def _described(tensor: Tensor) -> str:
+    if tensor is ABSENT:
         return "absent"
-    return f"{operand.dtype} {wording.shape(operand.signature)}"
-
-
-def _parameters(operand: Operand) -> str:
-    match operand.parameters:
-        case (float(scale), int(zero_point)):
-            return scale_and_zero_point(scale, zero_point)
-    return "" if operand.parameters else "no scale"
+    return f"{tensor.dtype} {wording.shape(tensor.signature or tensor.shape)}"
 
 
 def _options(old: dict[str, str | bytes], new: dict[str, str | bytes]) -> Iterator[Detail]:
@@ -172,4 +195,4 @@ def _options(old: dict[str, str | bytes], new: dict[str, str | bytes]) -> Iterat
         was, now = (it.get(name, _ZEROS.get(name, "0")) for it in (old, new))
         if was != now and (name != "table" or (name in old and name in new)):
             words = (was, now) if isinstance(was, str) and isinstance(now, str) else ("", "")
-            yield Detail("options", *words, part=name)
+            yield "options", *words, None, name

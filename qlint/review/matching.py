@@ -5,7 +5,7 @@ Every step treats both models alike, so a model is paired with itself layer for 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
-from operator import attrgetter
+from operator import attrgetter, eq
 from typing import Generic, NamedTuple, TypeVar
 
 from qlint.layers import Layer
@@ -107,6 +107,7 @@ class _Links:
         )
 
 
+_outline = attrgetter("subgraph", "name", "opcode", "custom_code", "shape", "sources")
 _kind: Key[_Entry] = attrgetter("kind")
 _form: Key[_Entry] = attrgetter("form")
 _form_and_depth: Key[_Entry] = attrgetter("form", "depth")
@@ -114,6 +115,8 @@ _form_and_depth: Key[_Entry] = attrgetter("form", "depth")
 
 def match_layers(old: Sequence[Layer], new: Sequence[Layer]) -> dict[int, int]:
     """For each place in `new` that has a counterpart, that one's place in `old`."""
+    if len(old) == len(new) and all(map(eq, map(_outline, old), map(_outline, new))):
+        return {place: place for place in range(len(new))}  # as after a retraining
     olds, news = _Links(old), _Links(new)
     pairing = Pairing(olds.entries, news.entries)
 

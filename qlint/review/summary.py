@@ -14,10 +14,12 @@ from qlint.layers import Layer, Port, Weights
 from qlint.rules.framework.visit import Visit
 
 
-def summarize_layers(visit: Visit) -> list[Layer]:
+def summarize_layers(visit: Visit, with_bits: bool = True) -> list[Layer]:
+    """The bits take a scan of all the weights."""
     stored = {node: _stored_weights(node, visit.graph) for node in visit.graph.nodes}
     scaled = (pair for pairs in stored.values() for pair in pairs if pair[0].quantization.count)
-    bits = {key: peaks.bits(key[0]) for key, peaks in measure_peaks(scaled, visit.measures).items()}
+    peaks = measure_peaks(scaled if with_bits else (), visit.measures)
+    bits = {key: it.bits(key[0]) for key, it in peaks.items()}
     return [
         _layer(node, _weights(pairs, bits) if pairs else None, visit)
         for node, pairs in stored.items()
@@ -41,7 +43,7 @@ def summarize_ports(tensors: Sequence[Tensor]) -> tuple[Port, ...]:
 def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
     source = node.operand(0) if node.input is ABSENT else node.input
     output, producers = node.output, visit.graph.producers
-    quantization = output.quantization
+    quantization, placements = output.quantization, visit.placements
     scaled = quantization.count == 1 and output.dtype not in FLOATS
     return Layer(
         *node.position,
@@ -57,7 +59,7 @@ def _layer(node: Node, weights: Weights | None, visit: Visit) -> Layer:
         quantization.zero_point if scaled else None,
         _real_range(output) if scaled else None,
         weights,
-        {name: placement.status(node) for name, placement in visit.placements.items()},
+        {name: it.status(node) for name, it in placements.items()} if placements else {},
         visit.accuracy.layers.get(node.position) if visit.accuracy else None,
         visit.arena.live.get(node.position) if visit.arena else None,
         visit.graph.short_name(node.layer),
@@ -82,6 +84,8 @@ def _stored_weights(node: Node, graph: Graph) -> list[Channels]:
         operands = [node.input]
     elif node.weights is ABSENT or node.opcode == "DENSIFY":  # counted where they are used
         return []
+    elif Trait.LAYER in node.row.traits:
+        operands = [node.weights]
     else:
         operands = node.operands("weights", "kernel")
     stored = map(graph.stored, operands)
@@ -90,22 +94,34 @@ def _stored_weights(node: Node, graph: Graph) -> list[Channels]:
 
 def _weights(stored: list[Channels], bits: dict[Channels, float]) -> Weights:
     first, axis = stored[0]
-    size = sum([tensor.size for tensor, _ in stored])
+    if len(stored) > 1:
+        return _joined([_weights([one], bits) for one in stored])
     if not is_quantized(first):
-        return Weights(first.dtype, first.shape, size)
-    grain, blocks = grain_of(first, axis), first.quantization.blocks
-    scaled = [tensor.quantization for tensor, _ in stored if tensor.quantization.count]
+        return Weights(first.dtype, first.shape, first.size)
+    quantization = first.quantization
+    grain, blocks, scaled = grain_of(first, axis), quantization.blocks, quantization.count > 0
     return Weights(
         first.dtype,
         first.shape,
-        size,
+        first.size,
         "layer" if grain == "either" else grain,
         axis if grain == "channel" else None,
         blocks.size if blocks and grain == "block" else None,
         first.shape[axis] if 0 <= axis < len(first.shape) else 1,
-        min([quantization.min_scale for quantization in scaled], default=None),
-        max([quantization.max_scale for quantization in scaled], default=None),
-        min([bits[channels] for channels in stored if channels in bits], default=None),
+        quantization.min_scale if scaled else None,
+        quantization.max_scale if scaled else None,
+        bits.get(stored[0]),
+    )
+
+
+def _joined(matrices: list[Weights]) -> Weights:
+    first = matrices[0]._replace(bytes=sum([it.bytes for it in matrices]))
+    if not first.granularity:
+        return first
+    return first._replace(
+        min_scale=min([it.min_scale for it in matrices if it.min_scale is not None], default=None),
+        max_scale=max([it.max_scale for it in matrices if it.max_scale is not None], default=None),
+        bits=min([it.bits for it in matrices if it.bits is not None], default=None),
     )
 
 

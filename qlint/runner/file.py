@@ -85,7 +85,7 @@ def _check(
             hider = Hider(job.hiding, known_as, report)
         if (sampling := job.settings.policy.sampling) and not is_old and proposals is None:
             measure = partial(_measure, job, sampling, data, beside)
-        return check_model(graph, job.settings, report, hider, old, measure, proposals)
+        return check_model(graph, job.settings, report, hider, old, measure, proposals, is_old)
 
     try:
         data = member.read()
@@ -164,12 +164,12 @@ def _check_pair(
         return report, old
 
     from qlint.review.compare import Comparand
-    from qlint.review.snapshot import Snapshot, take_snapshot
+    from qlint.review.snapshot import Snapshot
 
     taken: list[Snapshot] = []
     # With the new model's ignores and baseline, so that what they hide is not called fixed.
     old = _check(
-        job, old_file, counterpart, member.name, look=lambda it: taken.append(take_snapshot(it))
+        job, old_file, counterpart, member.name, look=lambda it: taken.append(Snapshot(it))
     )
     report = _check(job, file, member, member.name, None if old.error else Comparand(old, *taken))
     report.weight_files += old.weight_files

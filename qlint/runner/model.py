@@ -47,6 +47,7 @@ def check_model(
     old: "Comparand | None" = None,
     measure: "Callable[[Graph], Accuracy] | None" = None,
     proposals: list[Proposal] | None = None,
+    is_old: bool = False,
 ) -> ModelReport:
     """Fill in `report`, which says where the model came from, and compare it with `old`.
 
@@ -67,14 +68,17 @@ def check_model(
         if settings.summary:
             from qlint.review.summary import summarize_layers, summarize_ports
 
-            report.layers, report.shows_layers = summarize_layers(visit), settings.layers
+            report.layers, report.shows_layers = (
+                summarize_layers(visit, not is_old),
+                settings.layers,
+            )
             report.inputs, report.outputs = map(summarize_ports, graph.interface)
         if old:
             from qlint.review.compare import Comparand, Comparer
-            from qlint.review.snapshot import take_snapshot
+            from qlint.review.snapshot import Snapshot
 
-            comparer = Comparer(old, Comparand(report, take_snapshot(graph)), policy)
-            visit.changes = comparer.changes
+            comparer = Comparer(old, Comparand(report, Snapshot(graph)), policy)
+            visit.changes = [it for it in comparer.changes if it.effect != "changed"]
             report.gaps += comparer.gaps()
         engine = _Engine(visit, settings, report, hides)
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]

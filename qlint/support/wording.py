@@ -8,8 +8,10 @@ import numpy as np
 
 def number(value: float) -> str:
     """The shortest text that gives back the same float32, ready to paste into a model."""
-    with np.errstate(over="ignore"):
+    if abs(value) < 1e38:  # silencing an overflow takes twice as long as the rest
         return str(np.float32(value)).removesuffix(".0")
+    with np.errstate(over="ignore"):
+        return str(np.float32(value))
 
 
 def count(amount: int, noun: str) -> str:

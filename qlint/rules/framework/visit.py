@@ -34,7 +34,7 @@ class Visit(Memo):
         self.measures = Measures(graph)
         self.survey = Survey(graph)
         self.scheme = detect_scheme(graph)
-        self.changes: list[Change] = []  # since the model that `--against` names
+        self.changes: list[Change] = []  # for better or worse, since the model of `--against`
         self.accuracy: Accuracy | None = None  # on what `--samples` names
         self.withheld: Collection[Tensor | Node] = ()  # the engine sets it for each rule
         self.explained: set[Tensor | Node | None] = set()  # by the errors of rules that always run
