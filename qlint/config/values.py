@@ -178,10 +178,13 @@ def percent(value: object) -> float:
 
 def size(value: object) -> int:
     """Bytes, or text that ends in a unit. As in a linker script, k and kB are 1,024 too."""
+    word = str(value).strip().lower()
+    if hexadecimal := re.fullmatch(r"(0x[0-9a-f]{1,10})\s*([kmg]i?b?)?", word):
+        word = f"{int(hexadecimal[1], 16)}{hexadecimal[2] or ''}"
     form = (
         r"([0-9]{1,3}(?:[, _][0-9]{3}){1,3}|[0-9]{1,12})(\.[0-9]+)?\s*(?:([kmg])i?)?(?:b|bytes?)?"
     )
-    if parts := re.fullmatch(form, str(value).strip().lower()):
+    if parts := re.fullmatch(form, word):
         amount = float(re.sub("[, _]", "", parts[1]) + (parts[2] or ""))
         if amount > 0 and (parts[3] or amount.is_integer()):
             return ceil(amount * (1 << 10 * " kmg".index(parts[3] or " ")))

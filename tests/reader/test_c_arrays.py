@@ -1,7 +1,9 @@
 """Models in C and C++ source."""
 
+import base64
 import json
 import random
+import re
 import struct
 from contextlib import suppress
 
@@ -44,6 +46,8 @@ def in_string(value):
 
 WORDS = ", ".join(f"0x{word:08x}UL" for (word,) in struct.iter_unpack("<I", DATA))
 SPELLINGS = {
+    "separators": braced(c_values(DATA, "{:#011_b}".format).replace("_", "'")),
+    "words with separators": braced(re.sub(r"(?<=0x\w{4})", "'", WORDS)),
     "xxd": c_array(DATA, "m"),
     "tflm": braced(",".join(map(hex, DATA))),
     "decimal": braced(c_values(DATA, str)),
@@ -92,6 +96,13 @@ UNREADABLE = {
     "16 bits": braced(words("H", "0x{:04x}".format)),
     "32 bits": braced(words("I", "W({})".format)),
     "64 bits": braced(words("Q", "0x{:016X}ULL".format)),
+    "64 bits, separated": braced(words("Q", "0x{:_x}".format).replace("_", "'")),
+    "separated in a macro": braced(c_values(DATA, "B({:#011_b})".format).replace("_", "'")),
+    "big-endian": braced(", ".join(hex(word) for (word,) in struct.iter_unpack(">I", DATA))),
+    "strings in macros": braced(c_values(DATA, 'PART("\\x{:02x}")'.format)),
+    "delimited escapes": braced('"' + c_values(DATA, "\\x{{{:x}}}".format, '" "') + '"'),
+    "hex text": braced(f'"{DATA.hex()}"'),
+    "base64": braced(f'"{base64.b64encode(DATA).decode()}"'),
     "64 bits, decimal": braced(words("Q", str)),
 }
 

@@ -31,13 +31,16 @@ def verdicts(model, budget):
         262144,
         262144.0,
         *["256KiB", "256k", " 256 kib ", "256KB", "262144", "262,144 bytes", "0.25M", "262 144"],
+        *["0x40000", "0X00040000", "0x100k"],
     ],
 )
 def test_sizes(given):
     assert size(given) == 256 * 1024
 
 
-@pytest.mark.parametrize("given", [0, -1, True, 1.5, "", "k", "1,5k", "2 56k", "nan", "9kg", [1]])
+@pytest.mark.parametrize(
+    "given", [0, -1, True, 1.5, "", "k", "1,5k", "2 56k", "nan", "9kg", [1], "0x", "0x0"]
+)
 def test_what_is_no_size(given):
     with pytest.raises(qlint.UsageError, match="expected a size such as 256KiB"):
         lint(net(), max_arena=given)

@@ -18,12 +18,12 @@ _WIDTHS = {"bytes": 1, "words": 4}
 # A model starts with the offset of its root table, which is small, and then its identifier.
 _CAST = rb"(?:%s\s*)?" % CAST
 _COMMA = GAP + b"," + GAP + _CAST
-_BYTES_START = rb"(?:(?>[-\w]+|%s)%s){4}%s" % (
+_BYTES_START = rb"(?:(?>[-\w][\w']*|%s)%s){4}%s" % (
     CHARACTER,
     _COMMA,
     either(_COMMA.join(map(number, identifier)) for identifier in BY_IDENTIFIER),
 )
-_WORDS_START = rb"(?>(?i:0x0*[0-9a-f]{1,4}|\d{1,5})[uUlL]*)%s%s" % (
+_WORDS_START = rb"(?>(?i:0x[0']*(?:[0-9a-f]'?){1,4}|(?:\d'?){1,5})[uUlL]*)%s%s" % (
     _COMMA,
     either(number(int.from_bytes(identifier, "little")) for identifier in BY_IDENTIFIER),
 )

@@ -13,5 +13,7 @@ def character(value: int) -> bytes:
 
 
 def number(value: int) -> bytes:
-    spellings = f"(?i:(?:0x0*{value:x}|{value}|0+{value:o}|0b0*{value:b})[ul]{{0,3}})".encode()
+    starts = {"x": "0x(?:0'?)*", "d": "", "o": "(?:0'?)+", "b": "0b(?:0'?)*"}
+    digits = (start + "'?".join(format(value, base)) for base, start in starts.items())
+    spellings = f"(?i:(?:{'|'.join(digits)})[ul]{{0,3}})".encode()
     return either((spellings, b"'%s'" % character(value))) if value < 128 else spellings

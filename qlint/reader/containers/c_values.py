@@ -20,11 +20,12 @@ COMMENT = rb"/(?>/[^\n]*|\*[^*]*.*?(?:\*/|\Z))"
 GAP = rb"(?>\s*(?:(?:%s|\\\r?\n)\s*){0,1000})" % COMMENT
 CHARACTER = rb"'(?>[^'\\\n]|\\[^\n][0-9a-fA-F]{0,8})'"
 CAST = rb"\([A-Za-z_][\w :]{0,40}\)"
+SEPARATES = rb"(?<=[0-9a-fA-F]')(?<!u8')(?=[0-9a-fA-F])"  # after the `'` of 0b0001'1100
 STRING_BODY = rb'[^"\\\n]*+(?:\\\r?+.[^"\\\n]*+)*+'
 
 _PIECE_BYTES = 1 << 17  # small enough for the arrays made from it to stay in the cache
 _INTERRUPTIONS = b"/'(\\{};\"#"  # what a plain list of numbers lacks
-_INTERRUPTION = re.compile(b"[%s]" % re.escape(_INTERRUPTIONS))
+_INTERRUPTION = re.compile(b"[%s](?!%s)" % (re.escape(_INTERRUPTIONS), SEPARATES))
 _IGNORED = re.compile(rb"%s|%s|\\\r?\n" % (COMMENT, CAST), re.S)
 _CHARACTER = re.compile(CHARACTER)
 _LITERAL = re.compile(rb'"(%s)"%s' % (STRING_BODY, GAP), re.S)
@@ -65,6 +66,7 @@ class Initializer:
         """Read little-endian integers of `width` bytes, up to the `}` or the end of the file."""
         pending = bytearray()
         for text in self._plain_text(braced):
+            text = text.replace(b"'", b"")  # only separators are left
             pending += text
             if len(pending) >= _PIECE_BYTES and (whole := text.rfind(b",") + 1):
                 whole += len(pending) - len(text)
@@ -95,7 +97,10 @@ class Initializer:
         while window := source[self.position : self.position + _PIECE_BYTES]:
             stop = self.position + len(window)
             interrupted = any(mark in window for mark in _INTERRUPTIONS)
-            while interrupted and (found := _INTERRUPTION.search(source, self.position, stop)):
+            # One more byte shows whether a `'` at the window's end separates digits.
+            while interrupted and (found := _INTERRUPTION.search(source, self.position, stop + 1)):
+                if found.start() == stop:
+                    break
                 yield source[self.position : found.start()]
                 self.position = found.start()
                 if found[0] == b"}":
