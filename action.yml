@@ -68,22 +68,23 @@ runs:
         python-version: ${{ inputs.python-version }}
         update-environment: false
 
-    # -I keeps Python from importing anything from the repository under test.
     - id: install
       name: Install qlint
       shell: bash
       env:
+        BASE_PYTHON: ${{ steps.python.outputs.python-path }}
         PYTHON: ${{ steps.python.outputs.python-path }}
         QLINT_SAMPLES: ${{ inputs.samples }}
         QLINT_RUN_MODELS: ${{ inputs.run-models }}
         QLINT_ARGS: ${{ inputs.args }}
-      run: '"$PYTHON" -I "$GITHUB_ACTION_PATH/.github/action_steps.py" install'
+      run: bash "$GITHUB_ACTION_PATH/.github/action_step.sh" install
 
     - id: lint
       name: Check the models
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
+        BASE_PYTHON: ${{ steps.python.outputs.python-path }}
         PYTHON: ${{ steps.install.outputs.python }}
         QLINT_PATHS: ${{ inputs.paths }}
         QLINT_GRANULARITY: ${{ inputs.granularity }}
@@ -94,12 +95,13 @@ runs:
         QLINT_REFERENCE: ${{ inputs.reference }}
         QLINT_MIN_SNR: ${{ inputs.min-snr }}
         QLINT_MIN_AGREEMENT: ${{ inputs.min-agreement }}
+        QLINT_UPLOAD_SARIF: ${{ inputs.upload-sarif }}
         QLINT_ARGS: ${{ inputs.args }}
-      run: '"$PYTHON" -I "$GITHUB_ACTION_PATH/.github/action_steps.py" lint'
+      run: bash "$GITHUB_ACTION_PATH/.github/action_step.sh" lint
 
     - id: upload
       name: Upload to code scanning
-      if: inputs.upload-sarif == 'true' && steps.lint.outputs.sarif-file != ''
+      if: steps.lint.outputs.upload == 'true'
       uses: github/codeql-action/upload-sarif@8aad20d150bbac5944a9f9d289da16a4b0d87c1e # v4.36.2
       with:
         sarif_file: ${{ steps.lint.outputs.sarif-file }}

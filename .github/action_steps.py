@@ -52,10 +52,21 @@ def lint() -> None:
         annotations = reports["github"].read_bytes().splitlines(keepends=True)
         sys.stdout.buffer.writelines(line for line in annotations if line.startswith(b"::"))
         _append("GITHUB_STEP_SUMMARY", reports["markdown"].read_bytes())
-        outputs += f"sarif-file={reports['sarif']}\n"
+        outputs += f"sarif-file={reports['sarif']}\nupload={str(_may_upload()).lower()}\n"
     else:
         print("::error title=qlint::qlint wrote no report; the log of this step says why")
     _append("GITHUB_OUTPUT", outputs.encode())
+
+
+def _may_upload() -> bool:
+    """GitHub takes any pull request's results, but refuses those of Dependabot's pushes."""
+    if _input("upload-sarif") != "true":
+        return False
+    trigger = os.environ["GITHUB_ACTOR"], os.environ["GITHUB_EVENT_NAME"]
+    if refused := trigger == ("dependabot[bot]", "push"):
+        notice = "nothing was uploaded to code scanning, since Dependabot's pushes may only read"
+        sys.stdout.buffer.write(f"::notice title=qlint::{notice}\n".encode())
+    return not refused
 
 
 def _input(name: str) -> str:

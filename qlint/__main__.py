@@ -14,7 +14,7 @@ def main() -> None:
     try:
         from qlint.cli.command import app
 
-        app(prog_name="qlint")
+        app(prog_name="qlint", windows_expand_args=False)  # it would expand patterns in options too
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     finally:

@@ -31,6 +31,27 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
 
+  # The tests that need LiteRT's x86-64 Linux kernels, TFLite Micro, Vela or POSIX skip themselves.
+  other-systems:
+    name: Test on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.13"
+      - run: python -m pip install ".[test]"
+      - run: python -m pytest -n auto
+
   action:
     name: Run the action on a sample model
     runs-on: ${{ matrix.os }}

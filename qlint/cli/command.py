@@ -8,6 +8,7 @@ import typer
 
 from qlint.cli.outputs import Outputs, complain, say
 from qlint.cli.progress import Bar
+from qlint.cli.windows import expanded
 from qlint.cli.workers import execute
 from qlint.config import values
 from qlint.config.keys import KEYS, Key
@@ -44,7 +45,7 @@ def qlint(paths: list[str] | None, **options: Any) -> None:
             say(catalogue.rule_list() if subject is None else catalogue.explain(subject))
         else:
             with needing_working_folder():
-                raise typer.Exit(_check(paths or [], given))
+                raise typer.Exit(_check(expanded(paths or []), given))
     except UsageError as error:
         complain(str(error))
         raise typer.Exit(2) from None

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+from qlint.cli.windows import enable_color, is_closed_pipe
 from qlint.config.settings import Config
 from qlint.emit import Style, render
 from qlint.report.findings import Report
@@ -28,7 +29,7 @@ def say(text: str, encoding: str | None = None) -> None:
     except OSError as error:
         _discard(sys.stdout)
         # Behind a closed pipe the reader has seen enough, and the exit code still tells the result.
-        if not isinstance(error, BrokenPipeError):
+        if not is_closed_pipe(error):
             raise UsageError(f"the report cannot be written: {error.strerror}") from None
 
 
@@ -49,7 +50,8 @@ def _wants_color() -> bool:
     if os.environ.get("NO_COLOR"):
         return False
     terminal = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    return terminal or os.environ.get("FORCE_COLOR", "0") not in ("", "0")
+    forced = os.environ.get("FORCE_COLOR", "0") not in ("", "0")
+    return (terminal and enable_color(sys.stdout)) or forced
 
 
 class Outputs:

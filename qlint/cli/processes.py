@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,8 @@ from multiprocessing.connection import Connection
 
 from qlint.report.findings import ModelReport
 from qlint.runner.file import Job
+
+assert sys.platform == "linux"
 
 Check = Callable[[Job], list[ModelReport]]
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Iterator, Sequence
 
 from qlint.report.findings import ModelReport
@@ -14,13 +15,15 @@ _MOST_WORKERS = 8
 def execute(jobs: Sequence[Job]) -> Iterator[list[ModelReport]]:
     """Give each job's reports, in order."""
     gc.freeze()  # so that collecting between files does not go through all the modules too
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = min(cores or 1, _MOST_WORKERS, len(jobs) // _JOBS_PER_WORKER)
-    if count < 2 or not hasattr(os, "fork"):  # without it, each worker would import everything
-        return map(_check, jobs)
-    from qlint.cli.processes import in_processes
+    # Windows cannot fork and macOS's libraries do not survive it. A worker that had to import
+    # everything again would cost more than most folders do.
+    if sys.platform == "linux":
+        count = min(len(os.sched_getaffinity(0)), _MOST_WORKERS, len(jobs) // _JOBS_PER_WORKER)
+        if count > 1:
+            from qlint.cli.processes import in_processes
 
-    return in_processes(_check, jobs, count)
+            return in_processes(_check, jobs, count)
+    return map(_check, jobs)
 
 
 def _check(job: Job) -> list[ModelReport]:

@@ -17,7 +17,10 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # kernels print
     request: Request = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # On Windows a library that loads looks at standard input, and would wait behind a read of it.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
 
     def send(message: object) -> None:
         # This timer needs nothing of Python, so it also ends a kernel that never returns.
@@ -39,8 +42,8 @@ def main() -> None:
     gc.freeze()  # the parent waits for the end, and need not wait for a last collection
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)  # the parent holds this pipe open for as long as it lives
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)  # the parent holds this pipe open for as long as it lives
     os._exit(1)
 
 

@@ -45,7 +45,11 @@ def load_beside(model_path: str, name: str) -> Data | ExternalFault:
         return "unreachable"
     try:
         folder = os.path.realpath(os.path.dirname(model_path))
-        path = os.path.realpath(os.path.join(folder, name))
+        path = os.path.join(folder, name)
+        # On Windows, even to resolve another machine's path would log on to that machine.
+        if os.path.splitdrive(path)[0].lower() != os.path.splitdrive(folder)[0].lower():
+            return "unreachable"
+        path = os.path.realpath(path)
         inside = os.path.commonpath((folder, path)) == folder
         return load(path) if inside and stat.S_ISREG(os.stat(path).st_mode) else "unreachable"
     except (FileNotFoundError, NotADirectoryError):

@@ -37,7 +37,8 @@ def identity(path: str) -> object:
         return path
     except OSError:
         return os.path.realpath(path)
-    return status.st_dev, status.st_ino
+    # Some network drives give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
 def start_of(path: str) -> bytes:

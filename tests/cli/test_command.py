@@ -10,9 +10,8 @@ import pytest
 
 from fixtures.net import Net
 from qlint.emit import FORMATS
-from tests.support.helpers import ROOT, SAMPLES, command, start
+from tests.support.helpers import ROOT, SAMPLES, command, linux, posix, start
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and terminals")
 CHANNEL = "--granularity", "channel"
 
 
@@ -60,8 +59,8 @@ def test_the_json_report(folder):
 def test_many_files_end_with_a_table(folder):
     assert command(".", *CHANNEL, cwd=folder).stdout.split("\n\n")[-2].splitlines() == [
         "model          scheme  I/O           granularity  result",
-        "./bad.tflite   int8    int8 -> int8  layer        1 error",
-        "./good.tflite  int8    int8 -> int8  channel      ok",
+        f".{os.sep}bad.tflite   int8    int8 -> int8  layer        1 error",
+        f".{os.sep}good.tflite  int8    int8 -> int8  channel      ok",
     ]
 
 
@@ -84,7 +83,7 @@ def test_one_bad_file_stops_no_other_and_fail_on_does_not_hide_it(folder):
     (folder / "empty.tflite").touch()
     done = command(".", *CHANNEL, "--fail-on", "never", cwd=folder)
     assert (done.returncode, "QL201" in done.stdout) == (2, True)
-    assert done.stderr.startswith("qlint: ./empty.tflite: the file is empty")
+    assert done.stderr.startswith(f"qlint: .{os.sep}empty.tflite: the file is empty")
     assert command("bad.tflite", *CHANNEL, "--fail-on", "never", cwd=folder).returncode == 0
 
 
@@ -164,8 +163,7 @@ def test_no_permission(folder):
     assert (folder / "kept.txt").read_text() == "kept"
 
 
-@posix
-@pytest.mark.parametrize("path", ["-", "/dev/stdin"])
+@pytest.mark.parametrize("path", ["-", pytest.param("/dev/stdin", marks=posix)])
 def test_a_model_through_a_pipe(folder, path):
     done = command(
         path, *CHANNEL, cwd=folder, input=(folder / "bad.tflite").read_bytes(), text=False
@@ -173,7 +171,7 @@ def test_a_model_through_a_pipe(folder, path):
     assert (done.returncode, b"QL201" in done.stdout) == (1, True)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+@linux
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_name_that_is_not_utf8_on_an_ascii_terminal(folder, format):
     net = Net().conv("couche-\xe9", per_channel=False)
@@ -220,11 +218,23 @@ def test_a_long_run_shows_progress_on_a_terminal_only(folder):
     assert start(".", cwd=folder, prelude=impatient).communicate()[1] == b""
 
 
-@posix
 def test_a_closed_pipe_ends_quietly_with_the_usual_code(folder):
     process = start("bad.tflite", *CHANNEL, cwd=folder)
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_on_windows_patterns_are_expanded_in_paths_alone(folder):
+    windows = "import qlint.cli.windows as windows; windows.IS_WINDOWS = True"
+    shutil.copy(folder / "bad.tflite", folder / "bad[2].tflite")
+    shutil.copy(folder / "bad.tflite", folder / "bad2.tflite")
+
+    def checked(*arguments):
+        process = start(*arguments, "--format=json", cwd=folder, prelude=windows)
+        return [model["path"] for model in json.loads(process.communicate()[0])["models"]]
+
+    assert checked("*.tflite", "--exclude", "bad*") == ["good.tflite"]
+    assert checked("bad[2].tflite", "*.circle") == ["bad[2].tflite", "*.circle"]
 
 
 def test_a_crash_in_a_rule_is_reported_for_that_file(folder):
@@ -235,6 +245,7 @@ def test_a_crash_in_a_rule_is_reported_for_that_file(folder):
     assert b"Traceback" not in complaints
 
 
+@posix
 def test_no_name_becomes_a_command_in_a_ci_log(folder):
     Net().conv("##[error]layer", per_channel=False).save(folder / "::error::a.tflite")
     done = command("::error::a.tflite", "##[error]missing", *CHANNEL, cwd=folder)
@@ -276,7 +287,7 @@ def test_a_deleted_working_folder_is_named(folder, options):
     assert said == b"qlint: the working folder no longer exists; change to another\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+@linux
 @pytest.mark.parametrize("format", ["json", "gitlab", "sarif"])
 def test_json_holds_no_lone_surrogate(folder, format):
     name = os.fsdecode(b"caf\xe9 \\udc80 " + "\N{GRINNING FACE}.tflite".encode())

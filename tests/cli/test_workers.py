@@ -9,9 +9,8 @@ import time
 
 import pytest
 
-from tests.support.helpers import command, start
+from tests.support.helpers import command, linux, posix, start
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, signals and terminals")
 CHANNEL = "--granularity", "channel"
 
 
@@ -55,7 +54,7 @@ workers.check_file = check_or_die
 """
 
 
-@posix
+@linux
 def test_a_killed_worker_costs_one_file(folder):
     process = start(*copies(folder, 20), "--format", "json", cwd=folder, prelude=KILL)
     models = json.loads(process.communicate()[0])["models"]

@@ -8,7 +8,7 @@ import pytest
 import qlint
 from qlint.emit import FORMATS
 from tests.support.ci_helpers import per_tensor, write
-from tests.support.helpers import command
+from tests.support.helpers import command, posix
 
 CHANNEL = 'granularity = "channel"\n'
 FIRMWARE = "firmware/models/m.tflite"
@@ -110,12 +110,14 @@ def test_what_did_not_apply_is_said_under_quiet_in_every_format(format):
     assert "not compared, since base has no such model" in said
 
 
+@posix
 def test_a_link_to_settings_that_are_gone_stops_the_run():
     Path("firmware/qlint.toml").symlink_to("../policies/qlint.toml")
     with pytest.raises(qlint.UsageError, match=r"firmware/qlint\.toml: cannot be read"):
         qlint.lint(".")
 
 
+@posix
 @pytest.mark.parametrize("path", [".", "firmware", "firmware/models/../../firmware/linked"])
 def test_a_linked_folder_follows_the_settings_above_the_link_too(path):
     write(Path("firmware/qlint.toml"), CHANNEL + 'exclude = ["models"]')

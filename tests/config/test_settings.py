@@ -1,5 +1,6 @@
 """The settings file: finding it, overrides, levels, excludes, ignores and mistakes."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import qlint
 from fixtures.net import Net
 from qlint.support.patterns import FilePatterns
+from tests.support.helpers import posix
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +82,9 @@ def test_levels_and_fail_on():
 
 def test_an_excluded_file_is_passed_over_and_if_named_is_said_to_be():
     write('exclude = ["reference"]')
-    assert [model.path for model in qlint.lint(".").models] == ["./models/a.tflite"]
+    assert [model.path for model in qlint.lint(".").models] == [
+        os.path.join(".", "models", "a.tflite")
+    ]
     report = qlint.lint("reference/a_float.tflite")
     assert (report.models, report.exit_code) == ([], 0)
     assert "exclude" in report.notices[0]
@@ -201,6 +205,7 @@ def test_selecting_rules_never_cancels_a_demand_in_silence():
     assert [notice.split()[0] for notice in notices] == ["--scheme", "--target"]
 
 
+@posix
 def test_patterns_see_a_linked_folder_by_its_own_name(tmp_path_factory):
     store = Path("models").rename(tmp_path_factory.mktemp("store") / "models")
     Path("prod").symlink_to(store)
@@ -238,6 +243,7 @@ def test_letter_case_does_not_count_in_a_pattern(pattern):
     assert rules() == BOTH
 
 
+@posix
 @pytest.mark.parametrize("pattern", ["prod/*.tflite", "prod", "models/*.tflite"])
 @pytest.mark.parametrize("path", [".", "prod", "models", "prod/a.tflite", "models/a.tflite"])
 def test_an_override_holds_by_either_name_of_a_linked_folder(pattern, path):
@@ -246,6 +252,7 @@ def test_an_override_holds_by_either_name_of_a_linked_folder(pattern, path):
     assert (rules(path), qlint.lint(path).notices) == (BOTH, [])
 
 
+@posix
 def test_links_to_the_root_do_not_hang_the_search_for_an_idle_entry():
     for name in ("here", "models/up"):
         Path(name).symlink_to(Path.cwd())

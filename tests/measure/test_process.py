@@ -1,6 +1,7 @@
 """LiteRT runs in a child process, which may crash, hang or be left behind."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,10 +11,8 @@ from pathlib import Path
 import pytest
 
 from fixtures.net import Net
-from tests.support.helpers import ROOT, start
+from tests.support.helpers import ROOT, linux, start
 from tests.support.measuring import DIGITS, HEALTHY, report
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and terminals")
 
 
 def endless():
@@ -34,7 +33,8 @@ def test_a_kernel_that_aborts_is_a_message():
     net = Net((1, 4), "int16")
     net.rescale("ADD", "sum", net.last, pot_scale_int16=False)
     net["sum"].scale = 1e-12
-    assert "LiteRT crashed (Aborted) while" in report(net, samples="synthetic").error
+    crash = r"LiteRT crashed \((Abort.*|status \d+)\) while"
+    assert re.search(crash, report(net, samples="synthetic").error)
 
 
 def test_a_model_that_litert_refuses_is_a_message():
@@ -54,14 +54,14 @@ def running(process):
 
 
 @linux
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_stopping_the_command_stops_the_model(stop):
     process = start(endless().save("m.tflite"), "--samples", "synthetic", cwd=".")
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     while not (child := children.read_text().strip()):
         time.sleep(0.05)
     time.sleep(1)
-    process.send_signal(stop)
+    process.send_signal(getattr(signal, stop))
     assert process.communicate() == (b"", b"")
     while running(child):  # the test's time limit ends this
         time.sleep(0.05)

@@ -11,7 +11,7 @@ from PIL import Image
 import qlint
 from fixtures.net import Net
 from qlint.measure.arrays import read_file
-from tests.support.helpers import SAMPLES, command
+from tests.support.helpers import SAMPLES, command, posix
 from tests.support.measuring import DIGITS, FLOAT, HEALTHY, chain, digits, measured, report
 from tests.support.specimens import custom
 
@@ -220,6 +220,7 @@ def test_a_file_is_read_a_sample_at_a_time():
     assert (count, peak < 2 << 20) == (200, True)
 
 
+@posix
 @pytest.mark.parametrize("option", ["samples", "reference"])
 def test_a_pipe_is_refused_at_once(tmp_path, option):
     os.mkfifo(tmp_path / "pipe")

@@ -35,6 +35,7 @@ class Runner:
         self.workspace, self.temp, self.action = folder / "work space", folder / "temp dir", ROOT
         (self.workspace / ".git").mkdir(parents=True)
         self.temp.mkdir()
+        self.actor, self.event = "someone", "push"
         self.given = {"python": {"python-path": sys.executable}}
         self.given["install"] = {"python": sys.executable}
 
@@ -72,6 +73,8 @@ class Runner:
         output, status = write(self.temp / "output", ""), self.temp / "status"
         env = {
             "GITHUB_ACTION_PATH": str(self.action),
+            "GITHUB_ACTOR": self.actor,
+            "GITHUB_EVENT_NAME": self.event,
             "GITHUB_OUTPUT": str(output),
             "GITHUB_STEP_SUMMARY": str(summary),
             "RUNNER_TEMP": str(self.temp),
@@ -152,6 +155,30 @@ def test_a_clean_run_passes_and_uploads_so_that_old_alerts_close(runner):
     assert (job.code, job.commands, uploaded(job)) == (0, [], [])
     assert job.upload["category"] == "kws"
     assert "No findings in 1 model" in job.summary
+
+
+@pytest.mark.parametrize(("event", "uploads"), [("push", False), ("pull_request", True)])
+def test_dependabots_pushes_are_judged_but_not_uploaded(runner, event, uploads):
+    runner.actor, runner.event = "dependabot[bot]", event
+    write(runner.workspace / "m.tflite", per_tensor())
+    job = runner.use({"granularity": "channel"})
+    assert (job.code, job.upload is not None) == (1, uploads)
+    assert any("nothing was uploaded" in line for line in job.commands) != uploads
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Python finds its library on other systems")
+def test_python_is_told_where_its_library_is(runner, tmp_path):
+    library = tmp_path / "tool cache/x64/lib"
+    script = f"""#!/bin/sh
+        [ "${{LD_LIBRARY_PATH%%:*}}" = "{library}" ] || exit 127
+        exec "{sys.executable}" "$@"
+    """
+    python = write(library.parent / "bin/python", script)
+    python.chmod(0o755)
+    runner.given = {"python": {"python-path": str(python)}, "install": {"python": str(python)}}
+    write(runner.workspace / "m.tflite", healthy())
+    job = runner.use({})
+    assert (job.last, job.code) == ("verdict", 0), job.log
 
 
 def test_an_unreadable_file_is_uploaded_before_the_job_fails(runner):

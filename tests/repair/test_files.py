@@ -15,7 +15,7 @@ from fixtures.net import Net
 from qlint.emit import FORMATS
 from tests.support import faults
 from tests.support.ci_helpers import write
-from tests.support.helpers import SAMPLES, command
+from tests.support.helpers import SAMPLES, command, posix
 from tests.support.repairing import assert_alike, view
 
 
@@ -121,6 +121,7 @@ def test_nothing_is_overwritten(arguments, words):
     assert {file: Path(file).read_bytes() for file in files()} == before
 
 
+@posix
 def test_a_link_in_the_outputs_place_is_not_followed():
     faulty().save("m.tflite")
     before = Net().conv("other").save("other.tflite").read_bytes()

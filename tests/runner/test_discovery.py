@@ -9,9 +9,7 @@ from fixtures.containers import zip_bundle
 from fixtures.net import Net
 from qlint.runner.discovery import search
 from tests.support.ci_helpers import LFS_POINTER, write
-from tests.support.helpers import command
-
-posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
+from tests.support.helpers import command, posix
 
 
 @pytest.fixture(autouse=True)

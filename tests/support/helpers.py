@@ -1,6 +1,7 @@
 """What most tests need: lint a built model, or run the real command."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,9 @@ import qlint
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "fixtures" / "models"
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes, signals or terminals")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, workers or odd file names")
 
 
 def lint(model, **options):
@@ -35,7 +39,8 @@ def command(*arguments, cwd, env=None, **more):
     return subprocess.run(
         [sys.executable, "-m", "qlint", *map(str, arguments)],
         cwd=cwd,
-        env={**clean, "PYTHONPATH": str(ROOT), **(env or {})},
+        env={**clean, "PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "utf-8", **(env or {})},
+        encoding="utf-8" if more.get("text", True) else None,
         **{"capture_output": True, "text": True, "timeout": 120, **more},
     )
 
@@ -45,10 +50,11 @@ def start(*arguments, cwd, prelude="", **streams):
     # A shell starts background jobs with SIGINT ignored, and their children inherit that.
     interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     script = f"{interruptible}\n{prelude}\nfrom qlint.__main__ import main; main()"
+    system = {key: os.environ[key] for key in ["SYSTEMROOT"] if key in os.environ}  # for Windows
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, arguments)],
         cwd=cwd,
-        env={"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"},
+        env={"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", **system},
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
     )
 
@@ -62,6 +68,12 @@ def missing(tool):
 
 def tool(name):
     return shutil.which(name) or missing(name)
+
+
+def need_reference_machine():
+    """The real runtimes and Vela run in forked processes, and kernels differ between processors."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        missing("Linux on x86-64")
 
 
 def need_package(name):

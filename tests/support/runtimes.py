@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qlint.ir.dtypes import INTEGER_RANGE
-from tests.support.helpers import missing, need_package
+from tests.support.helpers import need_package, need_reference_machine
 from tests.support.runtime_worker import pack, unpack
 
 PACKAGES = {"litert": "ai_edge_litert", "xnnpack": "ai_edge_litert", "tflm": "tflite_micro"}
@@ -56,8 +56,7 @@ def random_inputs(model, seed=0):
 def run(runtime, model, inputs=None, python=sys.executable, seconds=60):
     """`python` may be that of an environment with an older release."""
     need_package(PACKAGES[runtime])
-    if not hasattr(os, "fork"):
-        missing("os.fork")
+    need_reference_machine()
     worker = _worker(runtime, python)
     inputs = random_inputs(model) if inputs is None else inputs
     pickle.dump((seconds, model.bytes(), pack(inputs), len(model.main.outputs)), worker.stdin)

@@ -21,6 +21,7 @@ from fixtures.builder import Model
 from qlint.ir.model import ABSENT, Operator, Tensor
 from qlint.reader.model.decode import read_model
 from qlint.targets.framework.target import Placement
+from tests.support.helpers import need_reference_machine
 
 U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
 
@@ -83,6 +84,7 @@ def _names(tensors: tuple[Tensor, ...]) -> tuple[str, ...]:
 
 @cache
 def _server() -> subprocess.Popen[str]:
+    need_reference_machine()
     server = subprocess.Popen(
         [sys.executable, "-m", "tests.support.vela"],
         cwd=Path(__file__).parents[2],
