@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from qlint.analysis.converter import Converter
 from qlint.ir.graph import Node
 from qlint.remedies.choosing import lines_on
-from qlint.remedies.table import PT2E, QAT, QUANTIZER
+from qlint.remedies.table import QUANTIZER
 from qlint.support.wording import listing
 
 # What the static recipes of LiteRT Quantizer 0.11 quantize, by the activations' bits.
@@ -21,7 +21,6 @@ _QUANTIZABLE = {
     16: {*_ALWAYS.split()},
 }
 _ITS_NAMES = {"TRANSPOSE_CONV": "CONV_2D_TRANSPOSE"}
-_LAYERS = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"})
 
 _ACTIVATION = "use ReLU or SiLU in its place, and retrain."
 _ONLY_TENSORFLOW = "only-tensorflow-quantizes"
@@ -30,6 +29,7 @@ _ONLY_TENSORFLOW = "only-tensorflow-quantizes"
 _BY_OPERATOR = {
     "ELU": (_ACTIVATION, ""),
     "SIN": (f"if it is an activation, {_ACTIVATION} Precompute a position encoding.", ""),
+    "FAKE_QUANT": ("convert again, and tell the converter to quantize.", "simulated"),
     "HARD_SWISH": (f"use 8-bit activations, or {_ACTIVATION}", ""),
     "LEAKY_RELU": (_ACTIVATION, _ONLY_TENSORFLOW),
     "PRELU": (_ACTIVATION, _ONLY_TENSORFLOW),
@@ -60,9 +60,7 @@ def _lines(nodes: list[Node], bits: int, converter: Converter, at_edge: bool) ->
     if tables and all(table.quantized for table in tables):
         yield _QUANTIZED_TABLE
         opcodes.discard("EMBEDDING_LOOKUP")
-    # TensorFlow's converter quantizes all that it can, unless a layer is on a denylist.
-    by_choice = converter.name in (QUANTIZER, PT2E, QAT, "litert-torch")
-    if skipped := sorted(opcodes & (_QUANTIZABLE[bits] if by_choice else _LAYERS)):
+    if skipped := sorted(opcodes & _QUANTIZABLE[bits]):
         yield f"{listing(skipped)} can be quantized."
         for line in lines_on("quantize-operator", converter):
             yield _with_operators(line, skipped, bits)

@@ -30,6 +30,7 @@ _PT2E_CONVERT = "pass quant_config=QuantConfig(pt2e_quantizer=quantizer) to lite
 _PT2E_PER_CHANNEL = f"one scale is its default; use {_PT2E_CONFIG}(is_per_channel=True)"
 _CHANNELWISE = "use QuantGranularity.CHANNELWISE, as the ready-made recipes do"
 _ONE_PER_CHANNEL = "one scale is its default; give one-quantize --granularity channel"
+_WITH_QUANTIZER = "give the float .tflite to a static recipe of LiteRT Quantizer"
 _WITHOUT_TRAINING = "take the model from before quantize_model()"
 
 
@@ -53,6 +54,7 @@ TOPICS: dict[str, dict[str, str]] = {
         QAT: f"set {_OPTIMIZE}",
         QUANTIZER: f"{_recipe('static_wi8_ai8')}, then q.calibrate()",
         PT2E: f"use {_PT2E_CONFIG}(is_per_channel=True), and {_PT2E_CONVERT}",
+        ONE: "give one-quantize --quantized_dtype uint8, since it has no int8 activations",
     },
     "uint8": {ONE: "give one-quantize --quantized_dtype uint8"},
     "int16": {
@@ -185,16 +187,17 @@ TOPICS: dict[str, dict[str, str]] = {
         QUANTIZER: "after the recipe, add " + _in_float('".*"', "OPERATOR") + " for each type",
     },
     "quantize-operator": {
-        TENSORFLOW: "set converter.representative_dataset, and take them off any denylist",
+        TENSORFLOW: "use a current release, with no denylist. If that is not enough, "
+        + _WITH_QUANTIZER,
         QAT: "give those layers quantize_annotate_layer() too, and train again",
         QUANTIZER: 'after the recipe, add q.add_static_config(".*", "OPERATOR", BITS, 8)',
-        PT2E: "it quantizes few kinds of operator. Give the float .tflite to LiteRT Quantizer, "
-        f"with {_recipe('static_wi8_ai8')}",
+        PT2E: f"it quantizes few kinds of operator, so {_WITH_QUANTIZER}",
     },
     "only-tensorflow-quantizes": {
         KERAS: "TensorFlow's converter quantizes it, if the model is built with tf_keras and a "
         "fixed batch size"
     },
+    "edgetpu-versions": {TENSORFLOW: "convert with release 2.7"},
     "no-flex": {TENSORFLOW: "leave tf.lite.OpsSet.SELECT_TF_OPS out of supported_ops"},
     # How the model is written
     "no-square": {

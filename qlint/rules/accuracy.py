@@ -21,8 +21,8 @@ _VERDICTS = {
     "below-minimum": "the model is less accurate than was asked for",
 }
 _REMEDIES = {
-    "clipping": "clipping: values lie outside the model's ranges. Check that the samples are "
-    "preprocessed as in training. If they are:\n<calibrate>",
+    "clipping": "clipping: values lie outside the model's ranges. Either the samples are not "
+    "preprocessed as in training, or the ranges are wrong.\n<calibrate>",
     "rounding": "rounding: the activations' steps are too coarse. Check that the ranges come from "
     "data scaled as in training, or use 16-bit activations.\n<int16>",
     "weights": "weights: too little is left of the weights or the bias. Use 8 bits and a scale per "
@@ -32,6 +32,7 @@ _ROUNDING_IN_16_BITS = (
     "rounding: even 16 bits do not give the right result. Mend any other finding on the layer "
     "first, and check that the calibration data was scaled as in training."
 )
+_ROUNDING_AS_IT_RUNS = "rounding: a dynamic-range layer rounds its input to 8 bits as it runs."
 _BEFORE_RECIPE = {
     "tensorflow": "For that, replace converter.convert() with this, which gives float I/O:",
     "litert-quantizer": "For that, quantize the float .tflite with LiteRT Quantizer, adding to its "
@@ -110,6 +111,8 @@ def _remedy(visit: Visit, culprit: Culprit) -> str:
     outputs = visit.model.subgraphs[culprit.subgraph].operators[culprit.operator].outputs
     if culprit.cause == "rounding" and any(output.dtype == "int16" for output in outputs):
         return _ROUNDING_IN_16_BITS
+    if culprit.cause == "rounding" and visit.scheme == "dynamic-range":
+        return _ROUNDING_AS_IT_RUNS
     return _REMEDIES[culprit.cause]
 
 

@@ -21,7 +21,9 @@ _NO_RECIPE = {
 }
 
 
-def _how_to_get(scheme: str) -> str:
+def _how_to_get(scheme: str | None) -> str:
+    if scheme is None:
+        return "quantize it.\n<int8>"
     return _NO_RECIPE.get(scheme, f"convert the original model to {scheme}.\n<{scheme}>")
 
 
@@ -40,7 +42,7 @@ def not_quantized(visit: Visit) -> Iterator[Problem]:
         message = _HALF if scheme == "float16" else ""
         if policy.demands_granularity or policy.scheme not in (None, *UNQUANTIZED):
             expected = policy.scheme if policy.scheme not in UNQUANTIZED else None
-            cause = Cause("", message, "error", _how_to_get(expected or "int8"))
+            cause = Cause("", message, "error", _how_to_get(expected))
             yield Problem(None, ABSENT, scheme, expected or "quantized weights", cause)
         elif policy.scheme is None:
             yield Problem(None, cause=Cause("", message))
@@ -52,7 +54,7 @@ def not_quantized(visit: Visit) -> Iterator[Problem]:
                 visit.graph.stored(t) for n in visit.graph.nodes for t in (n.weights, n.input)
             )
             if not any(map(is_quantized, others)):
-                cause = Cause("layers", _FLOAT_LAYERS, "error", _how_to_get("int8"))
+                cause = Cause("layers", _FLOAT_LAYERS, "error", _how_to_get(None))
                 yield Problem(None, ABSENT, "float weights", "quantized weights", cause)
 
 

@@ -313,7 +313,7 @@ TARGETS = (
             *remedies.ACCELERATOR,
             Remedy(
                 "an operator that is newer than the compiler",
-                "replace the layer, or convert with TensorFlow 2.7.",
+                "replace the layer, or use an older converter.\n<edgetpu-versions>",
                 codes=["operator-version"],
             ),
             Remedy(

@@ -123,6 +123,14 @@ def test_operators_that_no_remedy_fits_get_the_usual_help():
     assert last.startswith("for the rest, ")
 
 
+def test_quantizing_is_no_remedy_where_the_target_lacks_the_operator():
+    net = Net().conv("a").dequantize("f").rescale("SQRT", "s").quantize("q").conv("b")
+    findings = checked(net.bytes(), target="ethos-u55").findings
+    helps = {finding.cause: finding.help for finding in findings}
+    assert "SQRT can be quantized" in helps["SQRT"]
+    assert "can be quantized" not in helps["unsupported-operator"]
+
+
 def test_a_float_table_gets_the_line_that_made_the_quantized_one():
     assert '"EMBEDDING_LOOKUP", 8)' in help_of(MADE / "float_table.tflite", "QL511")
     assert checked(MADE / "quantized_table.tflite").findings == []
@@ -134,10 +142,10 @@ def test_a_report_gives_each_help_once(format):
     models = [per_tensor().bytes(), relu(in_float=True).bytes()] * 3
     report = qlint.lint(models, config=False, granularity="channel")
     text = qlint.render(report, format).replace("\\", "")
-    assert text.count("CHANNELWISE") == text.count("replace RELU") == 1
-    assert re.findall(r"\[(\d)\] (quantize|replace|above)", text) == [
+    assert text.count("CHANNELWISE") == text.count("RELU can be") == 1
+    assert re.findall(r"\[(\d)\] (quantize|RELU|above)", text) == [
         ("1", "quantize"),
-        ("2", "replace"),
+        ("2", "RELU"),
         *[("1", "above"), ("2", "above")] * 2,
     ]
     assert sum("CHANNELWISE" in finding.help for finding in report.findings) == 3

@@ -10,6 +10,7 @@ from qlint.targets.framework.constraints import Reason
 from qlint.targets.framework.context import Context
 
 _CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
+_NEVER_QUANTIZED = "ELU", "FAKE_QUANT", "SIN", "SQUARE"
 
 Fits = Callable[[Node | None, Reason, Context], bool]  # no node: the whole model is refused
 
@@ -70,7 +71,8 @@ def _float_port(node: Node | None, reason: Reason, context: Context) -> bool:
 def _left_in_float(node: Node | None, reason: Reason, context: Context) -> bool:
     if node is None or _computes_in_float(context) or _is_edge(node, context):
         return False
-    return node.input.dtype in FLOATS or _blames_floats(node, reason, context)
+    is_stranded = node.opcode in _NEVER_QUANTIZED and node.input.dtype in FLOATS
+    return is_stranded or _blames_floats(node, reason, context)
 
 
 def _has_open_batch(context: Context) -> bool:

@@ -76,7 +76,7 @@ _REMEDIES = (
     ),
     Remedy(
         "a calibrated output",
-        "give it the parameters above, and put a QUANTIZE after it.",
+        "give it that scale and zero point, and put a QUANTIZE after it.",
         codes=["tanh-output", "int8-softmax-output"],
     ),
     Remedy(
