@@ -25,6 +25,12 @@ def fill_in(template: str, converter: Converter | None) -> str:
 
 
 def lines_on(topic: str, converter: Converter | None) -> list[str]:
+    if topic == "float-operators":
+        return [
+            line
+            for opcode, (words, inner) in table.FLOAT_OPERATORS.items()
+            for line in (f"{opcode}: {words}", *(lines_on(inner, converter) if inner else ()))
+        ]
     row = TOPICS[topic]
     readers = _readers(converter)
     if converter is None or converter.name not in LABELS:

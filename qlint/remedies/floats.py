@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from qlint.analysis.converter import Converter
 from qlint.ir.graph import Node
 from qlint.remedies.choosing import lines_on
-from qlint.remedies.table import QUANTIZER
+from qlint.remedies.table import FLOAT_OPERATORS, ONLY_TENSORFLOW, QUANTIZER
 from qlint.support.wording import listing
 
 # What the static recipes of LiteRT Quantizer 0.11 quantize, by the activations' bits.
@@ -22,28 +22,6 @@ _QUANTIZABLE = {
 }
 _ITS_NAMES = {"TRANSPOSE_CONV": "CONV_2D_TRANSPOSE"}
 
-_ACTIVATION = "use ReLU or SiLU in its place, and retrain."
-_ONLY_TENSORFLOW = "only-tensorflow-quantizes"
-
-# Words, and perhaps a topic.
-_BY_OPERATOR = {
-    "ELU": (_ACTIVATION, ""),
-    "SIN": (f"if it is an activation, {_ACTIVATION} Precompute a position encoding.", ""),
-    "FAKE_QUANT": ("convert again, and tell the converter to quantize.", "simulated"),
-    "HARD_SWISH": (f"use 8-bit activations, or {_ACTIVATION}", ""),
-    "LEAKY_RELU": (_ACTIVATION, _ONLY_TENSORFLOW),
-    "PRELU": (_ACTIVATION, _ONLY_TENSORFLOW),
-    "SQUARE": ("write x * x in its place.", "no-square"),
-    "SQUARED_DIFFERENCE": (
-        "use 8-bit activations, or write it as a subtraction and a product.",
-        "",
-    ),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
-        "use another converter, or unroll the layer.",
-        _ONLY_TENSORFLOW,
-    ),
-    "EMBEDDING_LOOKUP": ("quantize its table.", "8-bit-embedding"),
-}
 _QUANTIZED_TABLE = (
     "EMBEDDING_LOOKUP: its table is quantized, but it gives floats. For integers throughout, look "
     "the rows up in the application."
@@ -65,12 +43,12 @@ def _lines(nodes: list[Node], bits: int, converter: Converter, at_edge: bool) ->
         for line in lines_on("quantize-operator", converter):
             yield _with_operators(line, skipped, bits)
     opcodes.difference_update(skipped)
-    for opcode in sorted(opcodes & _BY_OPERATOR.keys()):
-        words, topic = _BY_OPERATOR[opcode]
+    for opcode in sorted(opcodes & FLOAT_OPERATORS.keys()):
+        words, topic = FLOAT_OPERATORS[opcode]
         yield f"{opcode}: {words}"
-        if topic and (topic != _ONLY_TENSORFLOW or converter.name in (QUANTIZER, None)):
+        if topic and (topic != ONLY_TENSORFLOW or converter.name in (QUANTIZER, None)):
             yield from lines_on(topic, converter)
-    if rest := sorted(opcodes - _BY_OPERATOR.keys()):
+    if rest := sorted(opcodes - FLOAT_OPERATORS.keys()):
         move = ", or move that step into the application" if at_edge else ""
         yield f"replace {listing(rest)} with operators that the converter quantizes{move}."
 

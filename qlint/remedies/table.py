@@ -214,3 +214,27 @@ TOPICS: dict[str, dict[str, str]] = {
     "unroll": {KERAS: "give the recurrent layer unroll=True"},
     "int32-indices": {KERAS: "as in tf.argmax(x, output_type=tf.int32)"},
 }
+
+_ACTIVATION = "use ReLU or SiLU in its place, and retrain."
+ONLY_TENSORFLOW = "only-tensorflow-quantizes"
+
+# For an operator that no recipe quantizes: words, and perhaps a topic. A page has them all, as
+# `<float-operators>`.
+FLOAT_OPERATORS = {
+    "ELU": (_ACTIVATION, ""),
+    "SIN": (f"if it is an activation, {_ACTIVATION} Precompute a position encoding.", ""),
+    "FAKE_QUANT": ("convert again, and tell the converter to quantize.", "simulated"),
+    "HARD_SWISH": (f"use 8-bit activations, or {_ACTIVATION}", ""),
+    "LEAKY_RELU": (_ACTIVATION, ONLY_TENSORFLOW),
+    "PRELU": (_ACTIVATION, ONLY_TENSORFLOW),
+    "SQUARE": ("write x * x in its place.", "no-square"),
+    "SQUARED_DIFFERENCE": (
+        "use 8-bit activations, or write it as a subtraction and a product.",
+        "",
+    ),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
+        "use another converter, or unroll the layer.",
+        ONLY_TENSORFLOW,
+    ),
+    "EMBEDDING_LOOKUP": ("quantize its table.", "8-bit-embedding"),
+}

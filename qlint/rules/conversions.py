@@ -95,9 +95,10 @@ def float_island(visit: Visit) -> Iterator[Problem]:
     TFLITE_BUILTINS_INT8. It splits an accelerator's work in two, and is slow without an FPU.
     Islands of the same operators are one finding. It is an error under an integer `--scheme`.
 
-    Fix: quantize these operators, or replace them with ones that the converter quantizes. A
-      finding has advice for each of its operators. For one that was only left out of the recipe:
+    Fix: quantize these operators. A finding has only the advice that fits its own.
     <quantize-operator>
+    Some need more than that.
+    <float-operators>
     """
     for region in visit.shared(_float_regions):
         if region.enclosed:

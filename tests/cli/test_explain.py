@@ -7,7 +7,7 @@ import pytest
 
 import qlint
 from qlint.catalogue import explain
-from qlint.remedies.table import LABELS
+from qlint.remedies.table import FLOAT_OPERATORS, LABELS
 from qlint.rules.framework.rule import FAMILIES
 from qlint.targets import all_targets
 from tests.support.examples import EXAMPLES
@@ -70,6 +70,10 @@ def test_only_a_near_miss_gets_a_suggestion():
         explain("bias-scales")
     with pytest.raises(qlint.UsageError, match=r"'min-area'$"):
         explain("min-area")
+
+
+def test_a_page_has_every_operators_remedy():
+    assert all(f"\n{opcode}: " in explain("QL510") for opcode in FLOAT_OPERATORS)
 
 
 def test_a_page_has_every_converters_remedy():

@@ -164,7 +164,7 @@ def test_help_that_is_not_shown_is_not_referred_to(tmp_path):
 def test_every_topic_that_is_named_exists_and_every_one_is_used():
     source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "qlint").rglob("*.py"))
     named = set(re.findall(r'(?:\\n|"|Fix: |\n    )<([a-z0-9-]+)>(?=\\n|"|\n)', source))
-    assert named - {"bytes", "stdin", "br"} <= TOPICS.keys()
+    assert named - {"bytes", "stdin", "br", "float-operators"} <= TOPICS.keys()
     schemes = {"uint8", "weight-only", "float16", "float"}  # which --scheme names
     assert {
         topic for topic in TOPICS.keys() - named - schemes if source.count(f'"{topic}"') < 2
