@@ -55,7 +55,7 @@ def reports(tmp_path_factory):
     made = {
         "mobilenet": lint(PER_TENSOR),
         "wide": with_samples(lint(PER_TENSOR, against=PER_CHANNEL, target=targets)),
-        "several": lint([SAMPLES, "missing.tflite"], target=targets),
+        "several": lint([SAMPLES, "missing.tflite"], target=targets, max_arena=1000),
         "long": lint(chain()),
     }
     folder = tmp_path_factory.mktemp("reports")
