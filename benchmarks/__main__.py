@@ -1,11 +1,12 @@
 """Prints each table as Markdown, with ratios from this run."""
 
 import argparse
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import models, tools
-from benchmarks.timing import Command, in_turn, once
+from benchmarks.timing import Cost, in_turn, once
 from fixtures import containers
 from qlint.emit import FORMATS
 from qlint.targets import all_targets
@@ -21,9 +22,10 @@ def peers(qlint: Path, options: argparse.Namespace) -> Rows:
     yield "Work", "qlint", "Peer", "Its cost", "Ratio", "Goal"
     for work, model, flags, name, peer, goal in (
         (small.name, small, (), "edge-lint", edge_lint, "2x"),
+        ("the same, `--granularity channel`", small, CHANNEL, "edge-lint", edge_lint, "2x"),
         ("72 MB, 270 layers", heavy, (), "edge-lint", edge_lint, "2x"),
         ("the same, per-tensor", models.heavy(False), (), "edge-lint", edge_lint, "2x"),
-        ("20,000 convolutions", long, (), "edge-lint", edge_lint, "3x"),
+        ("20,000 convolutions", long, (), "edge-lint", edge_lint, "5x"),
         (f"{branching.name}, ethos-u55", branching, ("--target", "ethos-u55"), "Vela", vela, "5x"),
         (f"{small.name}, ethos-u55", small, ("--target", "ethos-u55"), "Vela", vela, "2x"),
         (small.name, small, (), "LiteRT load", litert, ""),
@@ -44,7 +46,7 @@ def peers(qlint: Path, options: argparse.Namespace) -> Rows:
         "edge-lint per file",
         f"{seconds:.1f} s",
         f"{seconds / ours.seconds:.0f}x",
-        "30x",
+        "60x",
     )
 
 
@@ -69,27 +71,54 @@ def scaling(qlint: Path, options: argparse.Namespace) -> Rows:
         yield what, f"{count:,}", before, after, f"{after.seconds / before.seconds:.1f}x"
 
 
+_API = """
+import json, sys, qlint
+options = json.loads(sys.argv[2])
+format = options.pop("format", "text")
+qlint.render(qlint.lint(sys.argv[1], **options), format)
+"""
+
+
+def _both_ways(qlint: Path, model: Path, options: dict[str, object], runs: int) -> list[Cost]:
+    """Through the command, and through the API."""
+    flags = [
+        f"--{key.replace('_', '-')}{'' if value is True else f'={value}'}"
+        for key, value in options.items()
+    ]
+    api = qlint.with_name("python"), "-c", _API, model, json.dumps(options, default=str)
+    return in_turn([[qlint, model, *flags], api], runs)
+
+
 def paths(qlint: Path, options: argparse.Namespace) -> Rows:
-    yield "Path", "Small model", "20,000 layers, each with a finding"
+    yield "Path", "Small model", "Its API", "20,000 layers, each with a finding", "Its API"
     inputs = options.small or models.small(), models.chain(20_000, False)
-    api = "import sys, qlint; qlint.lint(open(sys.argv[1], 'rb').read(), granularity='channel')"
+    for model in inputs:
+        once([qlint, model, *CHANNEL, "--write-baseline", f"{model.stem}.json"])
+    for key, value in (
+        *(("format", format) for format in FORMATS),
+        *(("target", target) for target in sorted(all_targets())),
+        ("layers", True),
+        ("against", lambda model: model),
+        ("baseline", lambda model: f"{model.stem}.json"),
+    ):
+        costs = []
+        for model in inputs:
+            given = {"granularity": "channel", key: value(model) if callable(value) else value}
+            costs += _both_ways(qlint, model, given, min(options.runs, 3))
+        yield f"`--{key}{f' {value}' if isinstance(value, str) else ''}`", *costs
 
-    def row(label: str, *flags: str | Path, program: Command = (qlint, *CHANNEL)) -> list[object]:
-        commands = [
-            [*program, model, *(str(flag).format(model=model, n=n) for flag in flags)]
-            for n, model in enumerate(inputs)
-        ]
-        return [label, *in_turn(commands, min(options.runs, 3))]
 
-    for format in FORMATS:
-        yield row(f"`--format {format}`", "--format", format)
-    for target in sorted(all_targets()):
-        yield row(f"`--target {target}`", "--target", target)
-    yield row("`--layers`", "--layers")
-    yield row("`--against`", "--against", "{model}")
-    yield row("`--write-baseline`", "--write-baseline", "baseline{n}.json")
-    yield row("`--baseline`", "--baseline", "baseline{n}.json")
-    yield row("the API on bytes", program=(qlint.with_name("python"), "-c", api))
+def running(qlint: Path, options: argparse.Namespace) -> Rows:
+    yield "Model", "`--samples synthetic`", "Its API", "`--fix --io float32`", "Its API"
+    qlint, repair = tools.qlint("run") / "qlint", {"io": "float32", "fix_output": "repaired.tflite"}
+    for name, model in (
+        ("small", options.small or models.small()),
+        ("72 MB, 270 layers", models.heavy()),
+        ("2,000 convolutions", models.chain(2000)),
+        ("20,000 convolutions", models.chain(20_000)),
+    ):
+        measured = _both_ways(qlint, model, {"samples": "synthetic"}, 1)
+        yield name, *measured, *_both_ways(qlint, model, repair, 1)
 
 
 def bundles(qlint: Path, options: argparse.Namespace) -> Rows:
@@ -148,7 +177,7 @@ def fixing(qlint: Path, options: argparse.Namespace) -> Rows:
 
 TABLES = {
     table.__name__: table
-    for table in (peers, memory, scaling, paths, bundles, accuracy, samples, fixing)
+    for table in (peers, memory, scaling, paths, bundles, running, accuracy, samples, fixing)
 }
 
 

@@ -12,9 +12,14 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.disable()  # the workers collect between files
     try:
-        from qlint.cli.command import app
+        if any(argument.startswith("-") for argument in sys.argv[1:]):
+            from qlint.cli.command import app
 
-        app(prog_name="qlint", windows_expand_args=False)  # it would expand patterns in options too
+            app(prog_name="qlint", windows_expand_args=False)  # it would expand options too
+        else:  # as in a hook. There is nothing to parse, and typer is a sixth of a small run.
+            from qlint.cli.actions import act
+
+            sys.exit(act(sys.argv[1:], {}))
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     finally:

@@ -1,23 +1,14 @@
-"""The command line."""
+"""Parses the command line, and gives its help."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from inspect import Parameter, Signature
 from typing import Any
 
 import typer
 
-from qlint.cli.outputs import Outputs, complain, say
-from qlint.cli.progress import Bar
-from qlint.cli.windows import expanded
-from qlint.cli.workers import execute
+from qlint.cli.actions import act
 from qlint.config import values
 from qlint.config.keys import KEYS, Key
-from qlint.config.settings import Config
-from qlint.report.findings import ModelReport
-from qlint.runner.file import Job
-from qlint.runner.run import Run
-from qlint.support.errors import UsageError, needing_working_folder
-from qlint.support.version import VERSION
 
 # The options that are not settings.
 _OWN_OPTIONS = {
@@ -36,48 +27,7 @@ _OWN_OPTIONS = {
 def qlint(paths: list[str] | None, **options: Any) -> None:
     """Check the quantization of TFLite and Circle models."""
     given = {name.replace("_", "-"): value for name, value in options.items()}
-    try:
-        if given["version"]:
-            say(f"qlint {VERSION}\n")
-        elif (subject := given["explain"]) is not None or given["list-rules"]:
-            from qlint import catalogue
-
-            say(catalogue.rule_list() if subject is None else catalogue.explain(subject))
-        else:
-            with needing_working_folder():
-                raise typer.Exit(_check(expanded(paths or []), given))
-    except UsageError as error:
-        complain(str(error))
-        raise typer.Exit(2) from None
-
-
-def _check(paths: list[str], given: dict[str, Any]) -> int:
-    file, write_baseline = given["config"], given["write-baseline"]
-    if given["no-config"] and file is not None:
-        raise UsageError("--config and --no-config cannot go together")
-    if write_baseline in ("", "-"):
-        raise UsageError("--write-baseline needs a file's name")
-    fix = bool(given["fix"]) or given["fix-output"] is not None
-    if fix and write_baseline:
-        raise UsageError("--fix and --write-baseline cannot go together")
-    options = {key: given.get(key) for key in KEYS}
-    config = Config(not given["no-config"] if file is None else file, options, "--", fix)
-    if write_baseline:  # before it is read, which would only say that a model is not text
-        from qlint.cli.destinations import check_destinations
-
-        check_destinations([], write_baseline, [])
-    run = Run(paths, config, write_baseline, ignores=not given["no-ignores"])
-    outputs = Outputs(config, run.read_files(), write_baseline)
-    if fix:
-        run.write_repairs(given["fix-output"], keeps_data=False)
-    report = run.report(execute if config.get("quiet") else _execute_with_progress)
-    outputs.write(report)
-    return report.exit_code
-
-
-def _execute_with_progress(jobs: Sequence[Job]) -> Iterator[list[ModelReport]]:
-    bar = Bar()
-    return bar.files(execute([job._replace(progress=bar.step) for job in jobs]), len(jobs))
+    raise typer.Exit(act(paths or [], given))
 
 
 def _parameters() -> Iterator[Parameter]:

@@ -16,6 +16,7 @@ from qlint.support.errors import ModelError
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # kernels print
+    gc.set_threshold(100_000)  # a large model is a million objects, and none is garbage
     request: Request = pickle.load(sys.stdin.buffer)
     # On Windows a library that loads looks at standard input, and would wait behind a read of it.
     lifeline = os.dup(0)
