@@ -114,6 +114,8 @@ def uploaded(job):
 
 @pytest.fixture
 def runner(tmp_path):
+    if os.name == "nt":
+        pytest.skip("`bash` may be WSL's here; the workflow runs the action itself")
     return Runner(tmp_path)
 
 
@@ -232,7 +234,6 @@ def test_a_mistake_in_the_inputs_fails_and_uploads_nothing(runner, inputs):
     assert annotation.startswith("::error title=qlint::")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows refuses the name")
 def test_a_name_in_the_log_is_not_a_command(runner):
     write(runner.workspace / "::warning::x.tflite", per_tensor("##[warning]y"))
     job = runner.use({"paths": "::warning::x.tflite", "granularity": "channel"})

@@ -14,7 +14,7 @@ import qlint
 from fixtures.net import Net
 from qlint.cli.command import app
 from qlint.reader import limits
-from tests.support.helpers import ROOT, SAMPLES, command, need_package
+from tests.support.helpers import ROOT, SAMPLES, command, need_package, need_reference_machine
 from tests.support.measuring import DIGITS, FLOAT, HEALTHY
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,6 +61,8 @@ def test_commands(block, repository):
 @pytest.mark.parametrize("block", blocks("console"))
 def test_output_is_real(block):
     line, output = block.removeprefix("$ ").split("\n", 1)
+    if re.search("--samples|--fix", line):
+        need_reference_machine()  # the last digit of a figure depends on the kernels
     assert command(*arguments(line), cwd=ROOT).stdout == output
 
 

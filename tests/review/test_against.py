@@ -15,7 +15,7 @@ import qlint
 from fixtures.net import Net
 from qlint.config.settings import Config
 from qlint.runner.run import Run, in_process
-from tests.support.helpers import ROOT, SAMPLES, command, lint, tool
+from tests.support.helpers import ROOT, SAMPLES, command, lint, posix, tool
 
 
 def network(names="abc", per_tensor="", seed=0, **options):
@@ -300,6 +300,7 @@ def pull_request_recipes():
     return [block for block in re.findall(r"```sh\n(.*?)```", page, re.S) if "origin/main" in block]
 
 
+@posix
 @pytest.mark.parametrize("recipe", pull_request_recipes(), ids=["file", "pipe", "folder"])
 def test_the_documented_recipes_compare_with_the_base_branch(tmp_path, recipe):
     def shell(script):
