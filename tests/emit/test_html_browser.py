@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from html import escape
 
 import pytest
 
@@ -200,6 +201,15 @@ def test_an_address_of_nothing_shows_the_report(visit, fragment):
     assert visit("mobilenet", fragment).locator(ROWS).count() == 66
 
 
+def test_links_work_in_a_frame_such_as_a_notebook_has(browser, reports, tmp_path):
+    report = escape((reports / "mobilenet.html").read_text(encoding="utf-8"))
+    frame = f'<iframe sandbox="allow-scripts" width="1200" height="600" srcdoc="{report}"></iframe>'
+    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8">{frame}', encoding="utf-8")
+    with tab(browser, tmp_path / "notebook.html") as page:
+        page.frames[1].get_by_role("link", name="weakest: block14_dw").click()
+        assert focused(page.frames[1]) == "m0-52"
+
+
 def leave(page):
     page.goto("about:blank")
     page.go_back()
@@ -308,12 +318,17 @@ def test_a_click_on_a_mark_in_a_dense_plot_picks_the_mark(visit, title, height):
 def test_a_click_on_a_tall_bar_picks_it_from_among_its_neighbours(browser, tmp_path):
     report = qlint.lint(chain(), config=False, layers=True)
     layers = report.models[0].layers
-    layers[:] = [it._replace(live_bytes={900: 90, 1000: 99}.get(it.operator, 20)) for it in layers]
+    tall = {900: 90, 1000: 99, 1001: 98}
+    layers[:] = [it._replace(live_bytes=tall.get(it.operator, 20)) for it in layers]
     (tmp_path / "report.html").write_text(qlint.render(report, "html"), encoding="utf-8")
     with tab(browser, tmp_path / "report.html") as page:
         x, y = point(page, "Live memory", 900, 0.3)
         page.mouse.click(x + 1, y)
         assert focused(page) == "m0-900"
+        x, y = point(page, "Live memory", 1001, 0.3)
+        page.mouse.click(x, y)
+        assert focused(page) == "m0-1000"  # the peak, which is marked
+        page.go_back()
         page.locator(".pointer").first.click()
         assert focused(page) == "m0-1000"
 

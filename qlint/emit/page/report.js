@@ -201,7 +201,7 @@ class Plot {
       const across = Math.abs((place + 0.5) * step - x);
       if (across > reach) continue;
       const down = Math.abs(clamp(y, top, bottom) - y);
-      const distance = across + down / 2 + (faint ? 1 : marks ? -pull : 0);
+      const distance = across + down / 2 + (faint ? 1 : marks || place === this.extreme ? -pull : 0);
       if (distance < best.distance) best = { place, distance };
     }
     return best.place;
@@ -270,7 +270,9 @@ function arrive(filter) {
 function jump(hash, origin) {
   origins.set(location.hash, origin);
   const { filter } = origin.dataset;
-  if (hash !== location.hash || filter) history.pushState(null, "", hash);
+  // The whole address, since in a notebook's frame a bare hash would be taken as the notebook's.
+  const address = location.href.split("#")[0] + hash;
+  if (hash !== location.hash || filter) history.pushState(null, "", address);
   arrive(filter);
 }
 
