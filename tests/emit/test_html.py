@@ -4,6 +4,7 @@ import re
 
 import qlint
 from fixtures.net import Net
+from qlint.rules import all_rules
 from tests.support.helpers import SAMPLES, command
 
 PER_TENSOR = SAMPLES / "mobilenet_int8_pertensor.tflite"
@@ -54,6 +55,16 @@ def test_removed_layers_are_named_but_not_linked():
     old = Net().conv("kept").pool("gone1", side=1).pool("gone2", side=1).bytes()
     html = page(Net().conv("kept").bytes(), against=old)
     assert "2 layers</summary><p>gone1, gone2</p>" in html
+
+
+def test_no_rule_shows_a_backtick():
+    report = qlint.lint(PER_TENSOR, config=False, granularity="channel")
+    findings = report.models[0].findings
+    rules = [rule.info for rule in all_rules()]
+    findings[:] = [findings[-1]._replace(rule=rule, help=rule.fix) for rule in rules]
+    shown = qlint.render(report, "html").partition("<main>")[2].partition("</main>")[0]
+    assert "<code>" in shown
+    assert "`" not in shown
 
 
 def test_a_further_html_report_has_layers_and_leaves_the_main_one_alone(tmp_path):

@@ -388,12 +388,6 @@ def test_help_shows_code_as_code(browser, tmp_path):
         assert card.locator("code").all_inner_texts() == code
 
 
-def test_no_backtick_shows_in_a_real_report(visit):
-    page = visit("several")
-    assert page.locator("p code").count() > 0
-    assert "`" not in page.locator("main").text_content()
-
-
 def test_a_name_stays_text(visit):
     page = visit("long")
     assert column(page, "layer")[0] == MARKUP
