@@ -66,7 +66,7 @@ def litert() -> list[str | Path]:
 
 _COMPARE_MODEL = """
 import sys, numpy
-from ai_edge_quantizer.model_validator import compare_model
+from litert_quantizer.model_validator import compare_model
 from ai_edge_litert.interpreter import Interpreter
 model, samples, reference = sys.argv[1:]
 ((key, ports),) = Interpreter(reference).get_signature_list().items()
@@ -78,7 +78,7 @@ compare_model(open(reference, "rb").read(), open(model, "rb").read(), {key: feed
 
 _QUANTIZE_AGAIN = """
 import sys, numpy
-from ai_edge_quantizer import Quantizer, recipe
+from litert_quantizer import Quantizer, recipe
 from ai_edge_litert.interpreter import Interpreter
 samples, reference = sys.argv[1:]
 ((key, ports),) = Interpreter(reference).get_signature_list().items()
@@ -91,7 +91,7 @@ open("again.tflite", "wb").write(model)
 
 
 def _with_quantizer(script: str) -> list[str | Path]:
-    return [environment("quantizer", "ai-edge-quantizer==0.10.0") / "python", "-c", script]
+    return [environment("quantizer", "litert-quantizer==0.11.0") / "python", "-c", script]
 
 
 def compare_model() -> list[str | Path]:

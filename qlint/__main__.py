@@ -16,7 +16,7 @@ def main() -> None:
             from qlint.cli.command import app
 
             app(prog_name="qlint", windows_expand_args=False)  # it would expand options too
-        else:  # as in a hook. There is nothing to parse, and typer is a sixth of a small run.
+        else:  # there is nothing to parse, and loading typer is a sixth of a small run
             from qlint.cli.actions import act
 
             sys.exit(act(sys.argv[1:], {}))

@@ -14,7 +14,7 @@ import qlint
 from fixtures.net import Net
 from qlint.cli.command import app
 from qlint.reader import limits
-from tests.support.helpers import ROOT, SAMPLES, command, need_package, need_reference_machine
+from tests.support.helpers import ROOT, SAMPLES, command, need_package
 from tests.support.measuring import DIGITS, FLOAT, HEALTHY
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,12 +58,25 @@ def test_commands(block, repository):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("block", blocks("console"))
-def test_output_is_real(block):
+def assert_output_is_real(block, folder):
     line, output = block.removeprefix("$ ").split("\n", 1)
-    if re.search("--samples|--fix", line):
-        need_reference_machine()  # the last digit of a figure depends on the kernels
-    assert command(*arguments(line), cwd=ROOT).stdout == output
+    decibels = re.compile(r"[\d.]+ dB")  # these differ a little between processors
+    got = command(*arguments(line), cwd=folder).stdout
+    assert decibels.sub("", got) == decibels.sub("", output)
+
+
+@pytest.mark.parametrize("block", [b for b in blocks("console") if "walkthrough" not in b.id])
+def test_output_is_real(block):
+    assert_output_is_real(block, ROOT)
+
+
+def test_the_walkthrough(tmp_path):
+    need_package("ai_edge_litert")
+    folder = shutil.copytree(DIGITS.parent, tmp_path / "digits")
+    steps = examples(ROOT / "docs/walkthrough.md", "console")
+    assert len(steps) == 3
+    for block in steps:
+        assert_output_is_real(block, folder)
 
 
 def test_the_first_command_lints_a_sample():
