@@ -10,6 +10,7 @@ from fixtures.writer import stored_bytes
 from qlint.emit import FORMATS
 from qlint.ir.dtypes import BITS
 from qlint.ir.ops import ROWS
+from qlint.kernels.releases import RELEASES
 from qlint.reader.model.schemas import TFLITE
 from qlint.targets import all_targets
 from tests.support.faults import FAULTS
@@ -94,12 +95,12 @@ def _change_operator(dice, model, graph):
         model.signatures.append(Signature("s", dice.randint(0, 3), {"x": index}, {"y": 1}))
 
 
-def absurd_model(dice):
+def absurd_model(dice, most_changes=6):
     """One of the fault catalogue's models and its bytes after a few more random changes."""
     model = dice.choice(FAULTS).twins()[dice.randint(0, 1)]
     original = model.bytes()
     model.format = dice.choice(("tflite", "tflite", "tflite", "circle"))
-    for _ in range(dice.randint(1, 6)):
+    for _ in range(dice.randint(1, most_changes)):
         graph = dice.choice(model.subgraphs)
         if dice.randint(0, 2):
             tensor = dice.choice(graph.tensors)
@@ -115,15 +116,15 @@ POLICIES = [
     {"granularity": "channel", "scheme": "int8", "io": "int8"},
     {"granularity": "layer", "strict": True},
     {"granularity": "channel", "strict": True},
-    {"granularity": "block"},
+    {"granularity": "block", "max_arena": 4096},
 ]
 
 
 def exercise(data, choice, against=None):
-    """Run every rule and target, the views and one report. Returns the internal errors."""
+    """Run every rule and target, one release, the views and one report. Returns the internal errors."""
     options = POLICIES[choice % len(POLICIES)]
     with warnings.catch_warnings(action="error"):
-        targets = list(all_targets())
+        targets = [*all_targets(), RELEASES[choice % len(RELEASES)].name]
         report = qlint.lint(
             data, config=False, target=targets, layers=True, against=against, **options
         )
