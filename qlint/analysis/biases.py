@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qlint.analysis.measures import eight_bit_step, output_limits
+from qlint.analysis.measures import channel_sums, eight_bit_step, output_limits
 from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import Quantization, Storage
@@ -79,6 +79,22 @@ def clamped_biases(nodes: Sequence[Node]) -> Iterator[tuple[Node, Indices]]:
             part = slice(*biases.bounds[number : number + 2])
             if int(values[part].min()) >= -_INT32_LIMIT and int(values[part].max()) <= _INT32_LIMIT:
                 yield group[number], np.flatnonzero(far[part])
+
+
+def overflow_error(node: Node) -> float:
+    """What it costs a layer that sums overflow, as a root mean square in 8-bit steps.
+
+    An int32 bias at the very limit overflows with every sum of its own sign, which flips it.
+    """
+    bias, stored, step = real_bias(node), node.bias.values(), eight_bit_step(node.output)
+    if bias is None or stored is None or node.bias.dtype != "int32" or not step > 0:
+        return 0
+    sums = channel_sums(node.weights, node.row.axis)
+    if sums is None or sums.shape != bias.shape or node.output.dtype not in NARROW:
+        return 0
+    flipped = bias[(np.abs(stored.astype(np.int64)) >= _INT32_LIMIT - 1) & (sums > 0)]
+    errors = np.clip(flipped, *output_limits(node)) - np.clip(-flipped, *output_limits(node))
+    return sqrt(np.square(errors).sum() / 2 / len(bias)) / step
 
 
 def clamping_error(node: Node, channels: Indices) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.reach import left_by_xnnpack, prepared
+from qlint.kernels.retyping import as_run, mislabelled
 
 # LITERT is its own kernels. XNNPACK, its default delegate, is named where it fails by itself.
 LITERT, XNNPACK, TFLM = "litert", "xnnpack", "tflm"
@@ -42,6 +43,9 @@ class Fact(NamedTuple):
         dtype, types = activation_type(node), self.types.split()
         return dtype in types or f"{dtype}/{node.weights.dtype}" in types
 
+    def is_broken_by(self, node: Node) -> bool:
+        return self.covers(node) and any(self.check(node))
+
     def on_litert(self, node: Node, graph: Graph) -> list[Breach]:
         breaches = list(self.check(node))
         return [] if breaches and self._is_void(node, graph) else breaches
@@ -50,6 +54,9 @@ class Fact(NamedTuple):
         if TFLM not in self.fails and not prepared(node, graph):  # that one prepares all
             return True
         if set(self.fails) == {XNNPACK} and left_by_xnnpack(node):
+            return True
+        mended = not self.only_types and mislabelled(node, graph) and as_run(node, graph)
+        if mended and not self.is_broken_by(mended):  # rows of types also ask the next operator
             return True
         return self.spared is not None and self.spared(node, graph)
 

@@ -16,6 +16,7 @@ from qlint.kernels.fact import (
     LITERT,
     REFUSES,
     TFLM,
+    WRONG,
     XNNPACK,
     Breach,
     Fact,
@@ -44,7 +45,7 @@ def _too_small(tensor: Tensor, bound: float) -> Breach:
     return Breach(tensor, f"scale {number(scale(tensor))}", f"a scale above {number(bound)}")
 
 
-_CLAMP_REACH = {"RELU": 0.0, "RELU6": 6.0, "RELU_N1_TO_1": 1.0}
+_CLAMP_REACH = {"RELU": 0.0, "RELU6": 6.0, "RELU_N1_TO_1": 1.0, "RELU_0_TO_1": 1.0}
 _LEAST_SAFE_SCALE = max(_CLAMP_REACH.values()) / 2**31
 
 
@@ -58,6 +59,12 @@ def _clamp_overflow(node: Node) -> Iterator[Breach]:
         reach = _CLAMP_REACH.get(node.activation)
         if reach is not None and not abs(ratio(reach, scale(node.output))) <= 2**31:
             yield _too_small(node.output, reach / 2**31)
+
+
+def _own_clamp_overflow(node: Node) -> Iterator[Breach]:
+    bound = _CLAMP_REACH[node.opcode] / 2**31
+    if 0 < scale(node.output) <= bound:
+        yield _too_small(node.output, bound)
 
 
 _INTEGERS = "int8 uint8 int16"
@@ -176,6 +183,14 @@ SCALES = (
         _hard_swish,
         {LITERT: REFUSES, TFLM: REFUSES},
         spared=_lacks_scales,
+    ),
+    Fact(
+        "clamp-scale",
+        "RELU6 RELU_N1_TO_1 RELU_0_TO_1",
+        _INTEGERS,
+        "the upper limit, in steps of the output's scale, must fit int32",
+        _own_clamp_overflow,
+        {LITERT: WRONG, TFLM: WRONG},
     ),
     Fact(
         "comparison-scale",

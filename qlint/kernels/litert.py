@@ -1,6 +1,6 @@
 """The types that LiteRT's kernels take, in the newest release. `older` has what others lacked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from qlint.ir.dtypes import FLOATS
 from qlint.ir.graph import Graph, Node
@@ -20,7 +20,10 @@ from qlint.kernels.fact import (
     Fact,
     subject,
 )
+from qlint.kernels.reach import left_by_xnnpack
+from qlint.kernels.retyping import as_run, mislabelled
 from qlint.kernels.types import Tensors, at, takes
+from qlint.support import wording
 
 # The types that the tests try on every kernel. Nothing is said of an input of another type.
 JUDGED = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")
@@ -54,8 +57,32 @@ _ANY_TYPE = """BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DILATE DYNAMIC_UPDAT
     FILL GATHER GATHER_ND MATRIX_DIAG MATRIX_SET_DIAG MIRROR_PAD PAD PADV2 RESHAPE REVERSE_V2 SELECT
     SELECT_V2 SLICE SPACE_TO_BATCH_ND SQUEEZE STRIDED_SLICE TILE TRANSPOSE"""
 
+
+def _mended(node: Node, graph: Graph) -> bool:
+    """Whether the fault is only a float32 label that LiteRT overwrites, to no reader's harm."""
+    tensors = mislabelled(node, graph)
+    readers = (n for t in tensors if t in node.op.outputs for n in graph.consumers.get(t, ()))
+    return bool(tensors) and all(_fits(as_run(n, graph)) for n in (node, *readers))
+
+
+def _fits(node: Node | None) -> bool:
+    return node is not None and not any(
+        node.opcode in fact.opcodes.split() and fact.is_broken_by(node)
+        for fact in (*KERNELS, *CONVERSIONS, *MIXTURES, *BIASES)
+    )
+
+
+def _rows(*facts: Fact) -> tuple[Fact, ...]:
+    """No row of types holds where LiteRT mends the type."""
+
+    def either(own: Callable[[Node, Graph], bool] | None) -> Callable[[Node, Graph], bool]:
+        return (lambda *at: own(*at) or _mended(*at)) if own else _mended
+
+    return tuple(fact._replace(spared=either(fact.spared)) for fact in facts)
+
+
 _LACKS = {LITERT: REFUSES}
-KERNELS = (
+KERNELS = _rows(
     *(takes(names, "input", types, _LACKS, judged=JUDGED) for types, names in INPUT_TYPES.items()),
     takes("RNN UNIDIRECTIONAL_SEQUENCE_RNN", "input", "float32", _LACKS, "int8 uint8 int16"),
     takes("SVDF " + LSTMS, "input", "float32 int8", _LACKS, "int16"),
@@ -87,9 +114,10 @@ CONVERTS = Fact(
     _NEITHER,
     only_types=True,
 )
-CONVERSIONS = (
+CONVERSIONS = _rows(
     CONVERTS,
-    takes("DEQUANTIZE", "input", "int8 uint8 int16", _NEITHER, "int32 int64"),
+    takes("DEQUANTIZE", "input", "int8 uint8 int16 int4 uint4 int2 float16", _NEITHER),
+    takes("QUANTIZE", "input", "float32 float16 int8 uint8 int16 int32", _NEITHER),
     takes("QUANTIZE", "output", "int8 uint8 int16 int4 uint4 int2", _NEITHER, "float32"),
     takes("QUANTIZE", "output", "int8 uint8 int16 int32", _NEITHER, "int8"),
     takes("QUANTIZE", "output", "int8 uint8 int16", _NEITHER, "uint8"),
@@ -100,7 +128,6 @@ CONVERSIONS = (
 # Types that do not go together. Old converters stored a float layer's int8 weights as uint8.
 _MIXES = {LITERT: FAILS, TFLM: FAILS}
 _QUANTIZED = ("int8", "uint8", "int16")
-_PACKED = "int4 int2 uint4"
 _OTHER_OUTPUTS = {
     "BATCH_MATMUL int8": "float32 int32",
     "FULLY_CONNECTED uint8": "int16",
@@ -112,8 +139,27 @@ _OTHER_OUTPUTS = {
 
 
 def _weights(opcodes: str, activations: str, allowed: str) -> Fact:
-    judged = (*JUDGED, "int4") if activations == "float32" else ()
-    return takes(opcodes, "weights", allowed, _MIXES, activations, judged=judged)
+    return takes(opcodes, "weights", allowed, _MIXES, activations)
+
+
+def _reads_alike(node: Node, _: Graph) -> bool:
+    """From 0 to 127, an int8 and a uint8 are the same byte."""
+    eight_bit = node.weights.dtype in ("int8", "uint8")
+    values = node.weights.values() if eight_bit and node.weights.elements else None
+    return values is not None and values.min() >= 0 and values.max() <= 127
+
+
+def _halves_on_xnnpack(node: Node, graph: Graph) -> bool:
+    """It takes a float16 bias beside float16 weights, which for most layers a DEQUANTIZE reads."""
+    weights = node.weights if node.opcode == "TRANSPOSE_CONV" else _unpacked(node.weights, graph)
+    halves = weights.constant and weights.dtype == "float16"
+    return (
+        halves and node.bias.dtype in ("absent", "float32", "float16") and not left_by_xnnpack(node)
+    )
+
+
+def _unpacked(tensor: Tensor, graph: Graph) -> Tensor:
+    return ABSENT if tensor.constant else graph.stored(tensor)
 
 
 def _alike(opcodes: str, what: str, tensors: Tensors) -> Fact:
@@ -130,18 +176,7 @@ def _alike(opcodes: str, what: str, tensors: Tensors) -> Fact:
                 return
 
     requirement = f"the {what} must have one type"
-    return Fact("mixed-types", opcodes, "", requirement, check, _MIXES, True, _retyped)
-
-
-def _retyped(node: Node, graph: Graph) -> bool:
-    """ADD gives its output its inputs' type. That mends a float label inside the model."""
-
-    def dtype(tensor: Tensor) -> str:
-        maker = graph.producers.get(tensor)
-        inner = tensor.dtype == "float32" and tensor.quantized and tensor not in graph.outputs
-        return maker.operand(1).dtype if inner and maker and maker.opcode == "ADD" else tensor.dtype
-
-    return node.opcode == "ADD" and len(set(map(dtype, (*node.data, node.output)))) == 1
+    return Fact("mixed-types", opcodes, "", requirement, check, _MIXES, only_types=True)
 
 
 def _diagonal(node: Node, _: Graph) -> bool:
@@ -154,30 +189,48 @@ def _diagonal(node: Node, _: Graph) -> bool:
     return takes_them and len(direct) == 1 and recurrent == {("float32", 1)}
 
 
+def _integer_diagonal(node: Node) -> Iterator[Breach]:
+    for weights in map(node.operand, LSTM_WEIGHTS[4:]):
+        if len(weights.shape) == 1 and weights.dtype != "float32":
+            yield Breach(weights, f"{weights.dtype} diagonal weights", "float32")
+
+
 _CHANGE_TYPE = f"{COMPARISONS} ARG_MAX ARG_MIN".split()
 _KEEP_TYPE = " ".join(
     opcode
     for opcode in " ".join((*INPUT_TYPES.values(), _ANY_TYPE, LAYERS, RECURRENT)).split()
     if opcode not in _CHANGE_TYPE
 )
-MIXTURES = (
-    _weights("CONV_2D FULLY_CONNECTED", "float32", "float32 int8 uint8 int4"),
-    _weights("DEPTHWISE_CONV_2D TRANSPOSE_CONV BATCH_MATMUL", "float32", "float32 int8"),
+MIXTURES = _rows(
+    _weights("CONV_2D", "float32", "float32 int8 uint8 int4"),
+    _weights("FULLY_CONNECTED EMBEDDING_LOOKUP", "float32", "float32 int8 uint8 int4 int2"),
+    _weights("DEPTHWISE_CONV_2D BATCH_MATMUL", "float32", "float32 int8"),
+    _weights("TRANSPOSE_CONV", "float32", "float32 int8")._replace(spared=_halves_on_xnnpack),
     _weights("CONV_3D CONV_3D_TRANSPOSE PRELU", "float32", "float32"),
     _weights(RECURRENT, "float32", "float32 int8 uint8"),
-    _weights("EMBEDDING_LOOKUP", "float32", "float32 int8 uint8 int4"),
-    _weights("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", "int8", f"int8 {_PACKED}"),
-    _weights("TRANSPOSE_CONV BATCH_MATMUL PRELU EMBEDDING_LOOKUP", "int8", "int8"),
-    _weights(f"{LAYERS} PRELU EMBEDDING_LOOKUP", "uint8", "uint8"),
-    _weights("CONV_2D", "int16", f"int8 {_PACKED}"),
-    _weights("FULLY_CONNECTED", "int16", f"int8 int16 {_PACKED}"),
-    _weights("DEPTHWISE_CONV_2D TRANSPOSE_CONV PRELU", "int16", "int8"),
+    _weights("CONV_2D DEPTHWISE_CONV_2D", "int8", "int8 int4"),
+    _weights("FULLY_CONNECTED", "int8", "int8 int4 int2"),
+    _weights("TRANSPOSE_CONV BATCH_MATMUL EMBEDDING_LOOKUP", "int8", "int8"),
+    _weights(f"{LAYERS} EMBEDDING_LOOKUP", "uint8", "uint8"),
+    _weights("CONV_2D", "int16", "int8 int4"),
+    _weights("FULLY_CONNECTED", "int16", "int8 int16 int4 int2"),
+    _weights("DEPTHWISE_CONV_2D TRANSPOSE_CONV", "int16", "int8"),
+    _weights("PRELU", "int8 int16", "int8")._replace(spared=_reads_alike),
+    _weights("PRELU", "uint8", "uint8")._replace(spared=_reads_alike),
     _weights("BATCH_MATMUL", "int16", "int8 int16"),
     _weights("EMBEDDING_LOOKUP", "int16", "int16"),
     _alike(_KEEP_TYPE, "inputs and output", lambda node: (subject(node), *node.data, node.output)),
     _alike(COMPARISONS, "inputs", lambda node: node.data),
     # The basic LSTM kernel, the only one for uint8, has other operands in these places.
     _alike(LSTMS, "weights", at(*LSTM_WEIGHTS))._replace(types="float32 int8", spared=_diagonal),
+    Fact(
+        "diagonal-weights",
+        SEQUENCE_LSTM,
+        "float32",
+        "diagonal recurrent weights must be float32",
+        _integer_diagonal,
+        {LITERT: WRONG},
+    ),
 )
 
 
@@ -188,8 +241,9 @@ def _declared_bias(node: Node) -> Iterator[Breach]:
 
 
 _MISREAD = {LITERT: FAILS, TFLM: WRONG}
-BIASES = (
-    takes(LAYERS, "bias", "float32 float16 bfloat16 float64", _MISREAD, "float32 float16"),
+BIASES = _rows(
+    takes(LAYERS, "bias", "float32", _MISREAD, "float32")._replace(spared=_halves_on_xnnpack),
+    takes(LAYERS, "bias", "float32 float16 bfloat16 float64", _MISREAD, "float16"),
     takes(LAYERS, "bias", "int32", _MISREAD, "int8 uint8"),
     takes("CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", "bias", "int64 int32", _MISREAD, "int16"),
     takes("DEPTHWISE_CONV_2D", "bias", "int64", _MISREAD, "int16"),
@@ -213,4 +267,26 @@ BIASES = (
         _declared_bias,
         {LITERT: FAILS},
     ),
+)
+
+
+def _no_bias(node: Node) -> Iterator[Breach]:
+    # The int16 depthwise kernel does without one, unless the file marks its place as empty.
+    copes = (node.opcode, node.input.dtype, len(node.op.inputs)) == (
+        "DEPTHWISE_CONV_2D",
+        "int16",
+        2,
+    )
+    if node.bias is ABSENT and not copes:
+        channels = node.weights.shape[node.row.axis : node.row.axis + 1]
+        yield Breach(ABSENT, "no bias", wording.count(channels[0], "value") if channels else "")
+
+
+NEEDS_BIAS = Fact(
+    "missing-bias",
+    "CONV_2D DEPTHWISE_CONV_2D",
+    "",
+    "a convolution must have a bias",
+    _no_bias,
+    _LACKS,
 )

@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from math import isclose
 
+import numpy as np
+
+from qlint.analysis.measures import output_limits
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
 from qlint.ir.quantization import parameters
-from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, Breach, Fact, parameters_of
+from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, XNNPACK, Breach, Fact, parameters_of
 from qlint.kernels.outputs import HALF_STEP
 from qlint.support import wording
 
 
 def _plain_arithmetic(node: Node) -> Iterator[Breach]:
     """The kernel computes with the stored integers, which is right only with these parameters."""
-    scale, zero_point = parameters_of(node.input)
     negates = node.opcode == "NEG"
+    sources = node.data if node.opcode == "FLOOR_DIV" else (*node.data, node.output)
+    scale, zero_point = parameters_of(next((t for t in sources if t.quantized), node.input))
     for tensor in (*node.data, node.output):
         quotient = node.opcode == "FLOOR_DIV" and tensor is node.output
         wanted = 1.0 if quotient else scale, 0
@@ -86,8 +90,38 @@ def _other_axis(node: Node) -> Iterator[Breach]:
         yield Breach(node.weights, f"scales along axis {given.axis}", f"scales along axis {axis}")
 
 
+# XNNPACK unpacks int4 weights as 16 times their value, and multiplies the bias to match.
+INT4_BIAS_LIMIT = 1 << 27
+
+
+def _wrapping_bias(node: Node) -> Iterator[Breach]:
+    bias = node.bias
+    stored = bias.values() if bias.dtype == "int32" and node.weights.constant else None
+    if stored is None or bias.quantization.count not in (1, len(stored)):
+        return
+    stored = stored.astype(np.int64)
+    wrapped = (stored + INT4_BIAS_LIMIT) % (2 * INT4_BIAS_LIMIT) - INT4_BIAS_LIMIT
+    if (wrapped != stored).any():
+        right, got = np.clip(
+            np.stack([stored, wrapped]) * bias.quantization.scales, *output_limits(node)
+        )
+        if np.abs(right - got).max() >= node.output.quantization.scale > 0:
+            channel = np.abs(right - got).argmax()
+            found = f"{stored[channel]:,} in channel {channel}"
+            yield Breach(bias, found, f"at most {INT4_BIAS_LIMIT - 1:,} either way")
+
+
 _WRONG = {LITERT: WRONG}
 MISREAD = (
+    Fact(
+        "int4-bias",
+        "FULLY_CONNECTED",
+        "int8/int4",
+        "with int4 weights XNNPACK keeps only 28 bits of a bias, so the bias must fit in those",
+        _wrapping_bias,
+        {XNNPACK: WRONG},
+        spared=lambda node, _: bool(node.weights.shape and node.weights.shape[-1] % 2),
+    ),
     Fact(
         "plain-arithmetic",
         "NEG FLOOR_DIV FLOOR_MOD",

@@ -53,8 +53,8 @@ def least_version(node: Node) -> int:
 
     Where a release mended a kernel and added no version, none can keep its forerunner out.
     """
-    facts = (f for f in older.FACTS if node.opcode in f.opcodes.split() and f.covers(node))
-    first = max((_first_right(fact) for fact in facts if any(fact.check(node))), default=0)
+    facts = (f for f in older.FACTS if node.opcode in f.opcodes.split())
+    first = max((_first_right(fact) for fact in facts if fact.is_broken_by(node)), default=0)
     right = versions(node.opcode, RELEASES[first])
     before = versions(node.opcode, RELEASES[first - 1]) if first else range(0)
     return max(min(before.stop, right.stop - 1), right.start)

@@ -7,6 +7,7 @@ FACTS = (
     *litert.CONVERSIONS,
     *litert.MIXTURES,
     *litert.BIASES,
+    litert.NEEDS_BIAS,
     *shapes.RANKS,
     *operands.INT16_ZERO_POINTS,
     *operands.WEIGHT_ZERO_POINTS,

@@ -8,6 +8,7 @@ from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.edits import Requantize, RescaleBias
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.kernels.misread import INT4_BIAS_LIMIT
 from qlint.measure.constants import Values, dequantized
 from qlint.measure.reference import Reference
 from qlint.repair.editor import Editor
@@ -69,7 +70,13 @@ def _write(
 
 def _least_scales(node: Node, bias: Values, count: int) -> Any:
     """The weight scales at which the bias just fits."""
-    least = np.abs(bias).ravel() / (node.input.quantization.scale * _LARGEST_BIAS)
+    packed = (node.opcode, node.input.dtype, node.weights.dtype) == (
+        "FULLY_CONNECTED",
+        "int8",
+        "int4",
+    )
+    largest = INT4_BIAS_LIMIT // 2 if packed else _LARGEST_BIAS
+    least = np.abs(bias).ravel() / (node.input.quantization.scale * largest)
     return least if count == len(least) else np.full(count, least.max(initial=0))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from qlint.analysis.biases import (
     clamped_biases,
     clamping_error,
+    overflow_error,
     with_drifting_bias,
 )
 from qlint.analysis.measures import HARMFUL_STEPS, channel_sums, full_scale
@@ -18,7 +19,7 @@ from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import Trait
 from qlint.ir.quantization import in_channel, is_shifted
 from qlint.kernels import limits, litert, recurrent
-from qlint.kernels.fact import LITERT, TFLM, XNNPACK
+from qlint.kernels.fact import TFLM, XNNPACK
 from qlint.rules.framework.rule import USUAL, Cause, Problem, problem_of, rule
 from qlint.rules.framework.visit import Visit
 from qlint.support import wording
@@ -196,6 +197,10 @@ _HARMLESS_CLAMP = Cause(
     message="{n} {bias is|biases are} clamped at the int32 limit, though probably with little harm",
     level="note",
 )
+_OVERFLOWS = Cause(
+    message="{n} {bias is|biases are} clamped at the int32 limit, where the layer's sums overflow",
+    level="error",
+)
 
 
 @rule(
@@ -213,7 +218,8 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
     Quantizer does this without a word.
 
     The harm is estimated from the biases of the layer's other weak channels. Where it is small, as
-    for channels that a ReLU would switch off anyway, this is only a note.
+    for channels that a ReLU would switch off anyway, this is only a note. It is an error where the
+    overflow alone does harm, which takes no estimate.
 
     Fix: keep these layers in float.
     <leave-in-float>
@@ -227,7 +233,8 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
         fix = requantize(
             visit.graph, node, node.weights.quantization.count > 1, from_reference=True
         )
-        yield Problem(node, node.bias, found, "well inside int32", cause, errors[node], fix=fix)
+        own = _OVERFLOWS if overflow_error(node) >= HARMFUL_STEPS else cause
+        yield Problem(node, node.bias, found, "well inside int32", own, errors[node], fix=fix)
 
 
 # Fewer products than this cannot overflow int32, whatever the 8-bit weights are.
@@ -308,7 +315,6 @@ def svdf_bias_scale(visit: Visit) -> Iterator[Problem]:
 _NO_BIAS = Cause(
     "absent",
     "{n} {convolution has|convolutions have} no bias, which LiteRT needs",
-    runtimes=frozenset({LITERT}),
 )
 
 
@@ -327,14 +333,14 @@ def bias_length(visit: Visit) -> Iterator[Problem]:
 
     Fix: give the layer one bias value for each output channel, even if they are all 0.
     """
+    for fault in visit.faults(litert.NEEDS_BIAS):
+        yield problem_of(fault, _NO_BIAS)
     for node in visit.suspects(lambda node: node.bias.shape != _channels(node), Trait.LAYER):
         channels, bias = _channels(node), node.bias
         if not channels:
             continue
-        expected = wording.count(channels[0], "value")
-        if bias is ABSENT and node.opcode in ("CONV_2D", "DEPTHWISE_CONV_2D"):
-            yield Problem(node, ABSENT, "no bias", expected, _NO_BIAS)
-        elif bias.constant and bias.elements != channels[0] and node.input.dtype in NARROW:
+        if bias.constant and bias.elements != channels[0] and node.input.dtype in NARROW:
+            expected = wording.count(channels[0], "value")
             yield Problem(node, bias, wording.count(bias.elements, "value"), expected)
 
 

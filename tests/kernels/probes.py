@@ -13,7 +13,7 @@ from tests.support.specimens import SHAPE, retype, single
 
 TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64", "bool")
 ACTIVATIONS = ("float32", "int8", "uint8", "int16")
-WEIGHTS = (*ACTIVATIONS, "int4")
+WEIGHTS = (*ACTIVATIONS, "int4", "int2", "uint4")
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 
 

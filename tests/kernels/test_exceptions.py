@@ -170,6 +170,14 @@ def test_diagonal_recurrent_weights_stay_float():
     assert found(model, "error") == ["operand-types"]
 
 
+def test_diagonal_recurrent_weights_are_read_as_float_whatever_their_type():
+    model, right = diagonal_lstm("int8"), run("xnnpack", diagonal_lstm("float32")).outputs[0]
+    for weights in (model.main[f"r{gate}"] for gate in range(4)):
+        vars(weights).update(dtype="int8", scale=1 / 128, data=np.round(weights.data * 128))
+    assert not np.allclose(run("xnnpack", model).outputs[0], right, atol=0.02)
+    assert found(model, "error") == ["operand-types"]
+
+
 def test_a_product_that_gives_bare_sums_may_have_several_scales():
     net, values = Net((1, 2, 4)), np.arange(16).reshape(4, 4)
     net["input"].zero_point = 0

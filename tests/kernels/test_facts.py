@@ -134,6 +134,13 @@ def flat(model):
     first(model).scale = 1e-5
 
 
+def large_bias(model):
+    """The same numbers, from weights so fine that the bias takes 29 bits."""
+    factor = np.abs(model["layer/bias"].data).max() / 2**28
+    weights(model).scale *= factor
+    faults.requantize_bias(model, factor)
+
+
 def declared(model):
     operator(model).options["quantized_bias_type"] = "int32"
 
@@ -169,6 +176,8 @@ CHANGES = {
     "hard-swish-scale": scaled(output, 1e-5),
     "int8-sum-scale squared-scale": scaled(output, 0.9 * 2**-19),
     "int16-sum-scale": scaled(output, 0.9 * 2**-14),
+    "clamp-scale": both(scaled(first, 1e-8), scaled(output, 1e-8)),
+    "int4-bias": large_bias,
     "comparison-scale": scaled(first, 32),
     "softmax-input-scale": scaled(first, 1e-7),
     "softmax-sum": flat,
@@ -212,17 +221,20 @@ def healthy(fact, opcode, types):
         weight_type = weight_type or {"int16": "int8"}.get(dtype, dtype)
         several = fact.code in ("weight-zero-point", "dynamic-depthwise") and opcode in LAYERS
         several |= (fact.code, weight_type) == ("layer-multiplier", "int4")
-        return weighted(opcode, dtype, weight_type, several)
+        model = weighted(opcode, dtype, weight_type, several)
+        weights(model).data *= fact.code != "int4-bias"  # whose change keeps only the bias
+        return model
     model = plain(opcode, dtype)
     if opcode == "QUANTIZE":
         retype(output(model), dtype)
     return model
 
 
+ELSEWHERE = ("diagonal-weights", "missing-bias")  # in `test_exceptions` and `test_types`
 CASES = [
     pytest.param(fact, opcode, types, id=f"{fact.code}-{opcode}-{types}")
     for fact in FACTS
-    if not fact.only_types
+    if not fact.only_types and fact.code not in ELSEWHERE
     for opcode, types in product(fact.opcodes.split(), fact.types.split() or ["float32"])
     if "int2" not in types and (opcode not in RECURRENT or types.startswith(("int8", "float32")))
 ]

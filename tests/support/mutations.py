@@ -121,7 +121,7 @@ POLICIES = [
 
 
 def exercise(data, choice, against=None):
-    """Run every rule and target, one release, the views and one report. Returns the internal errors."""
+    """Run every rule and target, a release, the views and a report. Returns internal errors."""
     options = POLICIES[choice % len(POLICIES)]
     with warnings.catch_warnings(action="error"):
         targets = [*all_targets(), RELEASES[choice % len(RELEASES)].name]

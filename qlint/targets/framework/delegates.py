@@ -6,6 +6,7 @@ from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels import table
 from qlint.kernels.fact import LITERT, WRONG, Fact
+from qlint.kernels.mistyped import runs_anyway
 from qlint.kernels.survey import Survey
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
@@ -34,7 +35,9 @@ def kernel_failures(description: str, on_taken: Callable[[Fact], bool]) -> Effec
         for fact in table.FACTS:
             fails = {True: on_taken(fact), False: stops(fact, LITERT)}
             for node, breach in survey.breaches(fact) if any(fails.values()) else ():
-                if fails[placement.accepts(node)]:
+                if fails[placement.accepts(node)] and not runs_anyway(
+                    fact, node, breach, placement.graph
+                ):
                     found = breach.found, breach.tensor, Outcome.REFUSED
                     refusals.append((node, Reason(fact.code, fact.requirement, *found)))
         for node, reason in refusals:

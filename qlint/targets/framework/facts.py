@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from qlint.ir.graph import Node
 from qlint.kernels.fact import WRONG, Breach, Fact
 from qlint.kernels.loading import is_flex
+from qlint.kernels.mistyped import runs_anyway
 from qlint.support import wording
 from qlint.targets.framework.constraints import Outcome, Reason, check, description
 from qlint.targets.framework.context import Context
@@ -26,7 +27,12 @@ class FromTable:
             return ()
         fact = self.fact
         breaches = fact.on_litert(node, context.graph) if self.on_litert else fact.check(node)
-        return [self.reason(node, breach) for breach in breaches]
+        return [
+            self.reason(node, breach)._replace(outcome=Outcome.WRONG)
+            if self.on_litert and runs_anyway(fact, node, breach, context.graph)
+            else self.reason(node, breach)
+            for breach in breaches
+        ]
 
     def reason(self, node: Node, breach: Breach) -> Reason:
         return Reason(
