@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qlint.analysis.measures import channel_sums, eight_bit_step, output_limits
+from qlint.analysis.measures import eight_bit_step, output_limits
 from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.graph import Node
 from qlint.ir.model import Quantization, Storage
+from qlint.ir.quantization import real_range
 from qlint.support.ragged import Ragged, runs
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ _INT32_LIMIT = 1 << 31
 # Working int32 biases stay below 0.75 of the limit. An int64 one may be anything but the limit.
 _CLAMPED_FROM = {"int32": int(0.99 * _INT32_LIMIT), "int64": _INT32_LIMIT - 1}
 _FEWEST_PEERS = 4
+_BOTH_SIGNS = 0.1  # an input takes both if this much of its range lies on either side of 0
+_FAIR_SHARE = 0.4
 
 
 def clamped_biases(nodes: Sequence[Node]) -> Iterator[tuple[Node, Indices]]:
@@ -89,12 +92,26 @@ def overflow_error(node: Node) -> float:
     bias, stored, step = real_bias(node), node.bias.values(), eight_bit_step(node.output)
     if bias is None or stored is None or node.bias.dtype != "int32" or not step > 0:
         return 0
-    sums = channel_sums(node.weights, node.row.axis)
-    if sums is None or sums.shape != bias.shape or node.output.dtype not in NARROW:
-        return 0
-    flipped = bias[(np.abs(stored.astype(np.int64)) >= _INT32_LIMIT - 1) & (sums > 0)]
+    at_limit = np.flatnonzero(np.abs(stored.astype(np.int64)) >= _INT32_LIMIT - 1)
+    flipped = bias[at_limit[_have_sums_of_sign(node, at_limit, np.sign(stored[at_limit]))]]
     errors = np.clip(flipped, *output_limits(node)) - np.clip(-flipped, *output_limits(node))
     return sqrt(np.square(errors).sum() / 2 / len(bias)) / step
+
+
+def _have_sums_of_sign(node: Node, channels: Indices, signs: Indices) -> NDArray[np.bool_]:
+    """Behind a ReLU no input is negative, so it takes a fair share of weights of that sign."""
+    weights, axis = node.weights, node.row.axis
+    fits = weights.shape[axis : axis + 1] == (node.bias.elements,) and weights.elements > 0
+    values = weights.values() if fits and node.input.dtype in NARROW else None
+    if values is None or not len(channels):
+        return np.zeros(len(channels), bool)
+    rows = np.moveaxis(values.reshape(weights.shape), axis, 0)[channels].reshape(len(channels), -1)
+    rows = (rows.astype(np.int64) - weights.quantization.zero_point) * signs[:, None]
+    low, high = real_range(node.input)
+    total = np.abs(rows).sum(1)
+    mixed = min(-low, high) > _BOTH_SIGNS * (high - low)
+    agreeing = np.maximum(rows if high > -low else -rows, 0).sum(1)
+    return np.asarray((total > 0) & (mixed | (agreeing >= _FAIR_SHARE * total)))
 
 
 def clamping_error(node: Node, channels: Indices) -> float:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from math import inf
+
 from qlint.ir.dtypes import INTEGER_RANGE, NARROW, SELF_SCALED
 from qlint.ir.model import Tensor
 from qlint.support import wording
@@ -47,3 +49,9 @@ def parameters(tensor: Tensor) -> str:
 def in_channel(tensor: Tensor, channel: int) -> str:
     """Where a value is, if the tensor has more than one."""
     return f" in channel {channel}" if tensor.quantization.count > 1 else ""
+
+
+def has_one_sound_scale(tensor: Tensor) -> bool:
+    """For an integer tensor: whether a repair can work out other parameters from its own."""
+    given, (low, high) = tensor.quantization, INTEGER_RANGE[tensor.dtype]
+    return given.count == 1 and 0 < given.scale < inf and low <= given.zero_point <= high

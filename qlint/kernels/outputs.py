@@ -8,6 +8,7 @@ from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import FIXED_OUTPUTS
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, XNNPACK, Breach, Fact, parameters_of
+from qlint.kernels.reach import one_scale_for_xnnpack
 from qlint.kernels.types import Tensors
 
 HALF_STEP = 1 / 256  # a relative difference in scale that moves no 8-bit value by more
@@ -118,8 +119,8 @@ def _fill_value(node: Node) -> tuple[Tensor, ...]:
 
 def _taken_by_xnnpack(node: Node) -> tuple[Tensor, ...]:
     """It leaves an operator with a bare or per-channel side to LiteRT, but for one oversight."""
-    counts = [tensor.quantization.count for tensor in _sides(node)]
-    taken = set(counts) == {1} or (node.opcode == "TRANSPOSE" and counts == [1, 0])
+    overlooks = node.opcode == "TRANSPOSE" and not node.output.quantization.count
+    taken = all(map(one_scale_for_xnnpack, node.data if overlooks else _sides(node)))
     return _sides(node) if taken else (node.output,)
 
 

@@ -3,6 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from qlint.ir.graph import Graph, Node
+from qlint.ir.model import Tensor
 from qlint.ir.ops import CALLEES, NO_ROW
 from qlint.ir.quantization import same_parameters
 
@@ -29,6 +30,11 @@ def _reached(graph: Graph) -> set[int]:
         reached.add(index := pending.pop())
         pending += callees.pop(index, ())
     return reached
+
+
+def one_scale_for_xnnpack(tensor: Tensor) -> bool:
+    """What it asks of an 8-bit activation."""
+    return tensor.quantization.count == 1 and not tensor.quantization.axis
 
 
 def left_by_xnnpack(node: Node) -> bool:

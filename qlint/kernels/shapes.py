@@ -12,6 +12,7 @@ from math import prod
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
 from qlint.kernels.fact import LITERT, REFUSES, XNNPACK, Breach, Fact
+from qlint.kernels.reach import one_scale_for_xnnpack
 from qlint.support import wording
 
 Shape = tuple[int, ...]
@@ -130,7 +131,7 @@ def _windows(node: Node, shape: Shape, window: Shape) -> Iterator[int]:
 def _rank(opcodes: str, types: str, most: int, runtime: str) -> Fact:
     def check(node: Node) -> Iterator[Breach]:
         source = node.input
-        taken = runtime == LITERT or source.dtype == "float32" or source.quantization.count == 1
+        taken = runtime == LITERT or source.dtype == "float32" or one_scale_for_xnnpack(source)
         if len(source.shape) > most and taken:
             yield Breach(source, f"rank {len(source.shape)}", f"rank {most} at most")
 

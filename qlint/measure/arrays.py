@@ -24,7 +24,8 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ENCRYPTED = 1  # a flag of a zip file's member
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, TokenError)
+_BAD_HEADER = (SyntaxError, TokenError)  # it is a Python literal
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, *_BAD_HEADER)
 
 
 class Array(NamedTuple):

@@ -24,6 +24,8 @@ def synthetic(graph: Graph, port: Port, count: int) -> Feed:
     tensor = port.tensor
     if not takes_numbers(port):
         raise ModelError(f"no samples can be made up for the {tensor.dtype} '{port.name[:60]}'")
+    if min(tensor.shape, default=1) <= 0:
+        raise ModelError(f"no samples can be made up for '{port.name[:60]}', which holds no values")
     rounded = rounded_form(graph, tensor)
     rows = None if rounded or tensor.dtype in FLOATS else _table_rows(graph, tensor)
 

@@ -8,6 +8,7 @@ import numpy as np
 from qlint.ir.dtypes import BITS
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
+from qlint.repair import origins
 from qlint.rewrite.document import Document, changed, generated, is_circle, schema
 
 
@@ -137,12 +138,18 @@ class Editor:
 
     def finish(self) -> None:
         """Put the operators in order. LiteRT looks up even an unused operator code, so those go."""
-        lists = [list(self._first[subgraph.index]) for subgraph in self.graph.model.subgraphs]
+        # Each goes with its old place, and an added one with that of the operator beside it.
+        lists = [[(new, 0) for new in self._first[it.index]] for it in self.graph.model.subgraphs]
         for node in self.graph.nodes:
             own = [] if node in self._removed else [self.operator(node)]
-            lists[node.op.subgraph] += *self._before[node], *own, *self._after[node]
+            group = *self._before[node], *own, *self._after[node]
+            lists[node.op.subgraph] += ((operator, node.op.index) for operator in group)
         for index, subgraph in enumerate(self.document.subgraphs):
-            subgraph.operators = lists[index] + self._last[index]
+            lists[index] += ((new, len(subgraph.operators or ()) - 1) for new in self._last[index])
+            subgraph.operators = [operator for operator, _ in lists[index]]
+        if self.moves_operators:
+            moves = [(new, old) for placed in lists for new, (_, old) in enumerate(placed)]
+            origins.renumber(self.document, moves)
         operators = [op for subgraph in self.document.subgraphs for op in subgraph.operators]
         used = sorted({operator.opcodeIndex for operator in operators})
         self.document.operatorCodes = [self.document.operatorCodes[place] for place in used]

@@ -3,20 +3,18 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
-from functools import cache
 from math import gcd
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
-from qlint.rewrite.document import ALIGNMENT, Document, generated, is_circle, pack
+from qlint.rewrite.document import ALIGNMENT, Document, pack
+from qlint.rewrite.tables import place, stored_tables
 from qlint.support.errors import ModelError
 
 _WIDEST_ALIGNMENT = 1 << 14
 _FLATBUFFER_BYTES = (1 << 31) - (1 << 26)  # with room for the tables
 _ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError
+_ARCHIVE_END, _ARCHIVE_END_BYTES = b"PK\x05\x06", 22  # the record before a zip's comment
 
 
 class Original:
@@ -24,14 +22,15 @@ class Original:
 
     def __init__(self, data: bytes, document: Document) -> None:
         """`document` is fresh from `unpack`."""
-        root = int.from_bytes(data[:4], "little")
-        if newer := next(_newer_tables(data, document, root, is_circle(document)), None):
-            raise ModelError(
-                f"its {newer} has fields newer than qlint's schema, which would be lost"
-            )
-        self._data = data
-        start = np.frombuffer(data, np.uint8).ctypes.data
-        places = (b.data.ctypes.data - start for b in document.buffers if np.size(b.data) > 1)
+        self._data, self._end = data, 0
+        for table in stored_tables(data, document):
+            if table.newer:
+                raise ModelError(
+                    f"the file has {table.name} fields newer than qlint's schema, which would be "
+                    "lost; upgrade qlint"
+                )
+            self._end = max(self._end, table.end)
+        places = (place(b.data, data) for b in document.buffers if np.size(b.data) > 1)
         self._alignment = max(gcd(_WIDEST_ALIGNMENT, *places), ALIGNMENT)
 
     def rewritten(self, document: Document) -> bytes:
@@ -39,45 +38,28 @@ class Original:
         if inside > _FLATBUFFER_BYTES:
             raise ModelError("its weights do not fit into a flatbuffer, which ends at 2 GiB")
         file = io.BytesIO(pack(document, alignment=self._alignment))
-        # TFLite's metadata keeps labels and vocabularies in a zip archive behind the model.
-        if zipfile.is_zipfile(source := io.BytesIO(self._data)):
-            try:
-                with zipfile.ZipFile(source) as old, zipfile.ZipFile(file, "a") as new:
+        file.seek(0, io.SEEK_END)
+        try:
+            self._copy_tail(file)
+        except _ARCHIVE_ERRORS as error:
+            raise ModelError(f"the archive behind it cannot be copied: {error}") from None
+        return file.getvalue()
+
+    def _copy_tail(self, file: io.BytesIO) -> None:
+        """TFLite's metadata keeps labels in a zip behind the model, whose offsets must change."""
+        data, rest = self._data, self._end
+        record = data.rfind(_ARCHIVE_END, rest)
+        if record >= 0 and zipfile.is_zipfile(source := io.BytesIO(data)):
+            with zipfile.ZipFile(source) as old:
+                start = min((member.header_offset for member in old.infolist()), default=record)
+                file.write(_unless_padding(data[rest:start]))
+                with zipfile.ZipFile(file, "w") as new:
                     new.comment = old.comment
                     for member in old.infolist():
                         new.writestr(member, old.read(member))
-            except _ARCHIVE_ERRORS as error:
-                raise ModelError(f"the archive behind it cannot be copied: {error}") from None
-        return file.getvalue()
+                rest = record + _ARCHIVE_END_BYTES + len(old.comment)
+        file.write(_unless_padding(data[rest:]))
 
 
-def _newer_tables(data: bytes, table: Any, position: int, circle: bool) -> Iterator[str]:
-    """Walk the file beside its objects, for stored fields that the objects have no place for."""
-    name = type(table).__name__.removesuffix("T")
-    view = generated(name, circle)()
-    view.Init(data, position)
-    vtable = position - int.from_bytes(data[position : position + 4], "little", signed=True)
-    size = int.from_bytes(data[vtable : vtable + 2], "little")
-    if any(data[vtable + 4 + 2 * _slots(name, circle) : vtable + size]):
-        yield name
-    for field, value in vars(table).items():
-        accessor = getattr(view, field[0].upper() + field[1:])
-        if value is None and vars(table).get(f"{field}Type") and accessor():
-            yield name  # a member of a union that the schema does not list
-        elif hasattr(value, "Pack"):
-            yield from _newer_tables(data, value, _position(accessor()), circle)
-        elif isinstance(value, list) and value and hasattr(value[0], "Pack"):
-            for place, item in enumerate(value):
-                yield from _newer_tables(data, item, _position(accessor(place)), circle)
-
-
-def _position(view: Any) -> int:
-    return int(getattr(view, "_tab", view).Pos)
-
-
-@cache
-def _slots(name: str, circle: bool) -> int:
-    """The bindings tell it only to a builder."""
-    counts: list[int] = []
-    generated(f"{name}Start", circle)(SimpleNamespace(StartObject=counts.append))
-    return counts[0]
+def _unless_padding(data: bytes) -> bytes:
+    return data if data.strip(b"\0") else b""

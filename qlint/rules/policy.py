@@ -7,7 +7,7 @@ from qlint.ir.dtypes import FLOATS, NARROW
 from qlint.ir.edits import ConvertPort
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import Trait
-from qlint.ir.quantization import is_quantized
+from qlint.ir.quantization import has_one_sound_scale, is_quantized
 from qlint.rules.framework.rule import Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
 
@@ -120,9 +120,7 @@ def _converted(visit: Visit, port: Tensor, is_input: bool, dtype: str) -> Conver
     graph, inner = visit.graph, port
     if len(beside := graph.neighbours(port)) == 1 and Trait.CONVERTS in beside[0].row.traits:
         inner = beside[0].output if is_input else beside[0].input
-    scaled = (
-        inner.dtype in INTEGER and inner.quantization.count == 1 and inner.quantization.scale > 0
-    )
+    scaled = inner.dtype in INTEGER and has_one_sound_scale(inner)
     # One tensor has one name and one type, so it cannot serve as two ports.
     merges = dtype == inner.dtype and (inner in graph.inputs or inner in graph.outputs)
     shared = merges or (port in graph.inputs and port in graph.outputs)

@@ -14,6 +14,8 @@ from qlint.support.patterns import relative
 from qlint.support.textfiles import identity, is_stream, start_of, write_bytes
 
 _OWN_NAME = re.compile(r"(?i)(.*)\.fixed\.(tflite|circle)")
+_CONTAINERS = (*suffixes.SOURCES, ".task", ".litertlm", ".zip")
+_OTHER_FORMAT = {"tflite": (".circle",), "circle": (".tflite", *suffixes.LIKELY)}
 
 
 def without_own_output(jobs: Sequence[Job], found: Collection[str]) -> list[Job]:
@@ -24,6 +26,11 @@ def without_own_output(jobs: Sequence[Job], found: Collection[str]) -> list[Job]
         for job in jobs
         if not ((own := _OWN_NAME.fullmatch(job.path)) and (job.path in found or own[1] in stems))
     ]
+
+
+def _check_format(path: str, format: str | None) -> None:
+    if suffixes.among(path, _OTHER_FORMAT.get(format or "", ())):
+        raise UsageError(f"{path}: --fix keeps a model's format, so name a .{format} file")
 
 
 class FixedFiles:
@@ -55,6 +62,11 @@ class FixedFiles:
         if output and self._is_file:
             if several:
                 raise UsageError(f"{output}: one file cannot take several models; name a folder")
+            if suffixes.among(output, _CONTAINERS):
+                raise UsageError(
+                    f"{output}: --fix writes a plain model, not C source or a bundle; "
+                    "name a .tflite or .circle file, and embed or pack that"
+                )
             self._check(output)
 
     def write(self, models: Sequence[ModelReport]) -> None:
@@ -65,6 +77,7 @@ class FixedFiles:
                 path = self._path(model, several=len(models) > 1)
                 try:
                     self._check(path)
+                    _check_format(path, model.format)
                     write_bytes(path, fixed.data)
                 except UsageError as error:
                     model.error, model.fixed, model.findings = (

@@ -13,7 +13,6 @@ from qlint.ir.edits import Edit, needs_reference
 from qlint.ir.graph import Graph
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.fact import LITERT, TFLM, XNNPACK
-from qlint.kernels.loading import LITERT_CUSTOM
 from qlint.kernels.oldest import oldest_release
 from qlint.report.findings import LEVELS, Finding, Level, ModelReport, Site
 from qlint.rules import all_rules
@@ -82,7 +81,8 @@ def check_model(
             report.gaps += comparer.gaps()
         engine = _Engine(visit, settings, report, hides)
         findings = [finding for rule in all_rules() for finding in engine.run(rule)]
-        if model.format == "tflite" and not engine.fails_on_litert:
+        findings = list(map(engine.with_repair, findings))
+        if model.format == "tflite" and not engine.errors_on_litert:
             report.oldest_release = oldest_release(graph, visit.survey)
         if findings or settings.names_converter:
             report.converter, report.framework, _ = visit.converter
@@ -123,7 +123,8 @@ class _Engine:
         self._report = report
         self._hides = hides
         self._withholding = Withholding(visit.graph)
-        self.fails_on_litert = False  # whether or not that is shown
+        self.errors_on_litert: list[tuple[Rule, Problem]] = []  # whether or not they are shown
+        self._offers: dict[int, list[Proposal]] = {}  # by the `id` of their finding
         self.proposals: list[Proposal] = []
 
     def run(self, rule: Rule) -> Iterator[Finding]:
@@ -142,7 +143,8 @@ class _Engine:
             causes[problem.cause].append(problem)
         groups: dict[tuple[Cause, Level], list[Problem]] = defaultdict(list)
         for cause, problems in causes.items():
-            self.fails_on_litert |= always_on and _level(rule, cause, ()) == "error"
+            if always_on and _level(rule, cause, ()) == "error":
+                self.errors_on_litert += ((rule, problem) for problem in problems)
             if cause.runtimes != {TFLM} or TFLM not in targets:  # or else the target reports it
                 groups[cause._replace(runtimes=_LITERT), _level(rule, cause, targets)] += problems
         for (cause, level), problems in groups.items():
@@ -162,30 +164,38 @@ class _Engine:
                 visit.explained.update(part for problem, _ in shown for part in problem[:2])
             if shown:
                 finding = finding._replace(sites=tuple([site for _, site in shown]))
-                yield self._with_repair(finding, shown) if rule.repair else finding
+                if rule.repair:
+                    self._propose(finding, shown)
+                yield finding
 
     def _help(self, template: str) -> str:
         from qlint.remedies.choosing import fill_in  # late: a run with no findings needs none
 
         return fill_in(template, self._visit.converter)
 
-    def _with_repair(self, finding: Finding, shown: list[tuple[Problem, Site]]) -> Finding:
+    def _propose(self, finding: Finding, shown: list[tuple[Problem, Site]]) -> None:
         own = [Proposal(finding.code, site, it.fix) for it, site in shown if it.fix is not None]
         self.proposals += own
-        # What `--fix` has left, it could not repair.
-        if not own or self._settings.proof or not self._can_be_proved:
+        if own and not self._settings.proof:  # what `--fix` has left, it could not repair
+            self._offers[id(finding)] = own
+
+    def with_repair(self, finding: Finding) -> Finding:
+        """After all the rules, since any error may stop the repair."""
+        if not (own := self._offers.get(id(finding))) or not self._can_be_proved:
             return finding
         lacking = needs_reference(own[0].edit) and not self._settings.has_reference
         option = "--fix --reference FLOAT_MODEL" if lacking else "--fix"
-        part = "this" if len(own) == len(shown) else f"{len(own):,} of these"
+        part = "this" if len(own) == len(finding.sites) else f"{len(own):,} of these"
         help = f"{finding.help}\nqlint {option} repairs {part}, with no new conversion."
         return finding._replace(help=help, fixable=not lacking)
 
     @cached_property
     def _can_be_proved(self) -> bool:
-        graph = self._visit.graph
-        runs = all(node.op.custom_code in LITERT_CUSTOM for node in graph.select("CUSTOM"))
-        return runs or graph.model.format == "circle"
+        from qlint.runner.fixable import can_be_proved
+
+        proposed = {proposal.edit for proposal in self.proposals}
+        lasting = [error for error in self.errors_on_litert if error[1].fix not in proposed]
+        return can_be_proved(self._visit.graph, self._visit.policy, lasting)
 
     def _shown(
         self, rule: Rule, finding: Finding, problems: list[Problem]

@@ -5,8 +5,10 @@ import pytest
 
 from fixtures.builder import Model, Signature
 from fixtures.net import Net
+from tests.kernels.probes import plain
 from tests.support.helpers import found
 from tests.support.runtimes import run
+from tests.support.specimens import changed
 
 SEVEN_AXES = (1, 1, 1, 1, 1, 2, 60)
 
@@ -95,6 +97,11 @@ CLAIMS = {
     "a computed shape": (
         lambda: magnified(Net().transpose_conv("layer")),
         lambda: computed(magnified(Net().transpose_conv("layer")), "layer/shape"),
+    ),
+    "a scale with an axis": (strided, lambda: changed(strided(), input={"axis": 3})),
+    "seven axes, and a scale with one": (
+        lambda: joined(2, "int8"),
+        lambda: changed(joined(2, "int8"), input={"axis": 6}),
     ),
     "a stride": (strided, lambda: strided(2, (1, 4, 8, 4))),
     "a dropped axis": (strided, lambda: strided(shape=(8, 8, 4), shrink_axis_mask=1)),
@@ -186,3 +193,23 @@ def test_a_product_that_gives_bare_sums_may_have_several_scales():
     agrees(net, runs=True)
     ones = np.ones((1, 2, 4), "int8")
     assert np.array_equal(run("xnnpack", net, [ones]).outputs[0], ones @ values)
+
+
+@pytest.mark.parametrize(("sign", "flips"), [(-1, True), (1, False)])
+def test_a_clamped_bias_is_an_error_where_sums_overflow(sign, flips):
+    net = Net((64, 8)).dense("layer")
+    weights, bias = net["layer/weights"], net["layer/bias"]
+    net["input"].zero_point = -128  # as behind a ReLU
+    weights.data[1] = sign * np.abs(weights.data[1])
+    bias.data[1], bias.scale[1] = -(2**31), 2**-31
+    weights.scale[1] = bias.scale[1] / net["input"].scale
+    channel = run("xnnpack", net).outputs[0][:, 1]
+    assert (channel > net["layer"].zero_point).all() == flips  # the file says -1
+    assert found(net, "error") == ["saturated-bias"] * flips
+
+
+def test_floor_mod_is_judged_by_the_scales_that_it_has():
+    model = changed(plain("FLOOR_MOD", "int16"), in0={"scale": None, "zero_point": None})
+    assert found(model, "error") == []
+    model.main["out0"].scale *= 2
+    assert found(model, "error") == ["misread-parameters"]

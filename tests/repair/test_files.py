@@ -106,6 +106,10 @@ def test_a_folder_keeps_its_shape_and_containers_give_models():
         (("m.tflite", "--fix"), "that file is not a model"),
         (("m.tflite", "f.tflite", "--fix-output", "x.tflite"), "name a folder"),
         (("-", "--fix"), "--fix-output"),
+        (("m.tflite", "--fix-output", "x.cc"), "not C source or a bundle"),
+        (("m.tflite", "--fix-output", "x.TASK"), "not C source or a bundle"),
+        (("m.tflite", "--fix-output", "x.zip"), "not C source or a bundle"),
+        (("m.tflite", "--fix-output", "x.circle"), "name a .tflite file"),
         (("m.tflite", "--fix", "--write-baseline", "known.json"), "cannot go together"),
     ],
 )
@@ -165,6 +169,26 @@ def test_all_else_in_the_file_survives():
     assert zipfile.ZipFile(io.BytesIO(fixed)).read("labels.txt") == b"cat\ndog"
     assert {tensor.offset % 64 for tensor in view(fixed).tensors if tensor.size} == {0}
     assert_alike("litert", fixed, healthy, 0)
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("behind", [False, True])
+def test_bytes_behind_the_model_survive(zipped, behind):
+    net = faulty()
+    net.weights_behind = behind
+    plain = qlint.lint(net.bytes(), fix=True).models[0].fixed.data
+    file = io.BytesIO(net.bytes() + b"\0first\0")
+    if zipped:
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.writestr("labels.txt", "cat")
+    fixed = qlint.lint(file.getvalue() + b"last\0", fix=True).models[0].fixed.data
+    assert fixed.startswith(plain)
+    tail = fixed[len(plain) :].lstrip(b"\0")
+    if zipped:
+        assert zipfile.ZipFile(io.BytesIO(fixed)).read("labels.txt") == b"cat"
+        assert (tail[:8], tail[-5:]) == (b"first\0PK", b"last\0")
+    else:
+        assert tail == b"first\0last\0"
 
 
 def test_external_weights_come_along():

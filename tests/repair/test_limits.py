@@ -44,6 +44,29 @@ def test_operators_that_metadata_lists_keep_their_places(name):
     assert fix(net, granularity="layer").fixed.rules == ["QL203"]
 
 
+def test_ones_table_of_source_layers_follows_the_operators():
+    from qlint.rewrite.document import unpack
+
+    net = Net().conv("a").copy("QUANTIZE", "same").conv("b").conv("c")
+    net.format = "circle"
+    data = with_metadata(net, "ONE_op_table", [3, 0, 1, 10, 1, 1, 11, 3, 2, 12, 13])
+    fixed = attempt(data, io="float32").fixed.data
+    assert [op.outputs[0].name for op in view(fixed).operators][1:3] == ["a", "b"]
+    document = unpack(fixed)
+    table = document.buffers[document.metadata[0].buffer].data.view("<u4").tolist()
+    # QUANTIZE and a, then b with no entry, then c and DEQUANTIZE
+    assert table == [4, 0, 1, 10, 1, 1, 10, 3, 2, 12, 13, 4, 2, 12, 13]
+    damaged = attempt(with_metadata(net, "ONE_op_table", [1, 0, 5, 10]))
+    assert (damaged.fixed, "ONE_op_table is damaged" in damaged.gaps[0]) == (None, True)
+
+
+def test_a_port_with_absurd_parameters_gets_no_other_type():
+    net = Net().conv("a")
+    net.format, net["input"].zero_point = "circle", 2**63 - 1
+    model = attempt(net.bytes(), io="uint8")
+    assert (model.error, [edit.layer for edit in model.fixed.edits]) == (None, ["a"])
+
+
 def test_a_damaged_archive_is_named():
     net = Net().conv("a")
     net["a/bias"].axis = 3

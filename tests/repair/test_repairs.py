@@ -226,6 +226,32 @@ def test_wider_ports_change_no_figure_and_add_no_finding():
     assert model.fixed.proof.after.snr_db == pytest.approx(model.fixed.proof.before.snr_db, abs=0.5)
 
 
+def beside_a_repairable_fault(model):
+    other = Net().conv("other")
+    other["other/bias"].data *= 50
+    other["other/bias"].scale /= 50
+    for part in ("tensors", "inputs", "outputs", "operators"):
+        getattr(model.main, part).extend(getattr(other.main, part))
+    return model
+
+
+@pytest.mark.parametrize("rule", sorted({f.rule for f in faults.FAULTS if f.level == "error"}))
+def test_what_is_marked_fixable_beside_another_error_is_repaired(rule):
+    fault = next(f for f in faults.FAULTS if (f.rule, f.level) == (rule, "error"))
+    model = beside_a_repairable_fault(fault.twins()[1])
+    marked = {finding.code for finding in lint(model).findings if finding.fixable}
+    assert not marked or marked <= set(lint(model, fix=True).fixed.rules)
+
+
+@pytest.mark.parametrize(("opcode", "fixable"), [("SIN", False), ("NEG", True)])
+@pytest.mark.parametrize("options", [{}, {"select": "QL332"}], ids=["shown", "hidden"])
+def test_a_refusal_stops_the_repair_and_wrong_numbers_do_not(opcode, fixable, options):
+    model = beside_a_repairable_fault(Net().rescale(opcode, "faulty"))
+    assert lint(model, ignore="QL332").findings[0].level == "error"
+    assert any(finding.fixable for finding in lint(model, **options).findings) == fixable
+    assert bool(lint(model, fix=True, **options).fixed) == fixable
+
+
 def test_no_repair_is_offered_for_a_model_that_litert_cannot_run():
     net = Net().conv("layer")
     faults.requantize_bias(net, 50)

@@ -52,6 +52,7 @@ def test_no_edit_gives_the_same_model_and_outputs(name):
     data = MODELS[name]()
     again = Original(data, unpack(data)).rewritten(unpack(data))
     assert plain(unpack(again)) == plain(unpack(data))
+    assert again == Original(again, unpack(again)).rewritten(unpack(again))  # no tail is made up
     assert outputs(again) == outputs(data)
     before, after = (read_model(memoryview(it)) for it in (data, again))
     assert after.buffers_behind == before.buffers_behind

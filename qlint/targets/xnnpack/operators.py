@@ -7,6 +7,7 @@ from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.kernels.fact import parameters_of
+from qlint.kernels.reach import one_scale_for_xnnpack
 from qlint.support import wording
 from qlint.targets.framework import delegates, operands
 from qlint.targets.framework.constraints import (
@@ -59,7 +60,7 @@ def _type(tensor: Tensor) -> str | None:
 
 def _one_scale(tensor: Tensor) -> str | None:
     given = tensor.quantization
-    if tensor.dtype not in _BYTES or (given.count == 1 and not given.axis):
+    if tensor.dtype not in _BYTES or one_scale_for_xnnpack(tensor):
         return None
     return wording.count(given.count, "scale") + f" on axis {given.axis}" * bool(given.count)
 
