@@ -1,8 +1,8 @@
 """Small questions about one or two tensors that rules of several families ask."""
 
-import numpy as np
-
 from math import inf
+
+import numpy as np
 
 from qlint.ir.dtypes import INTEGER_RANGE, NARROW, SELF_SCALED
 from qlint.ir.model import Tensor

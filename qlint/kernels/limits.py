@@ -72,7 +72,8 @@ CLAMP = Fact(
     "activation-range",
     f"{LAYERS} ADD SUB MUL DIV",
     _INTEGERS,
-    "the limits of a fused activation must fit int32 at the output's scale",
+    "a fused activation's limit, such as the 6 of RELU6, divided by the output scale must fit "
+    "int32",
     _clamp_overflow,
     {LITERT: REFUSES, TFLM: REFUSES},
     spared=_lacks_scales,
@@ -135,7 +136,7 @@ def _output_above(
 
 def _headroom(opcodes: str, types: str, bits: int, fails: Mapping[str, str]) -> Fact:
     code = f"{types.split()[0]}-sum-scale"
-    requirement = f"the largest input scale over the output's must be below 2^{bits}"
+    requirement = f"largest input scale / output scale must be below 2^{bits}"
     return _output_above(code, opcodes, types, requirement, lambda most: most / 2**bits, fails)
 
 
@@ -171,7 +172,7 @@ SCALES = (
         "squared-scale",
         "SQUARED_DIFFERENCE",
         "int8",
-        f"the square of the largest input scale over the output's must be below {_SQUARED_RATIO}",
+        f"(largest input scale)^2 / output scale must be below {_SQUARED_RATIO}",
         lambda most: most * most / _SQUARED_RATIO,
         {LITERT: ABORTS},
     ),
@@ -179,7 +180,7 @@ SCALES = (
         "hard-swish-scale",
         "HARD_SWISH",
         "int8 uint8",
-        f"the input scale over the output's must be below {_HARD_SWISH_RATIO}",
+        f"input scale / output scale must be below {_HARD_SWISH_RATIO}",
         _hard_swish,
         {LITERT: REFUSES, TFLM: REFUSES},
         spared=_lacks_scales,
@@ -188,7 +189,8 @@ SCALES = (
         "clamp-scale",
         "RELU6 RELU_N1_TO_1 RELU_0_TO_1",
         _INTEGERS,
-        "the upper limit, in steps of the output's scale, must fit int32",
+        "the activation's limit, such as the 6 of RELU6, divided by the output scale must fit "
+        "int32",
         _own_clamp_overflow,
         {LITERT: WRONG, TFLM: WRONG},
     ),
@@ -205,7 +207,7 @@ SCALES = (
         "softmax-input-scale",
         "SOFTMAX LOG_SOFTMAX",
         "int8",
-        f"beta times the input scale must be above 2^-{_SOFTMAX_BITS}",
+        f"beta x input scale must be above 2^-{_SOFTMAX_BITS}",
         _exponent_underflow,
         _MICRO_ABORTS,
         spared=_lacks_scales,
@@ -248,7 +250,7 @@ def _unshiftable(node: Node) -> Iterator[Breach]:
     *inputs, output = powers = [power_of_two(scale(t)) for t in (*node.data, node.output)]
     if None in powers or not node.op.option("pot_scale_int16"):
         return
-    found = f"scales 2^{inputs[0]} and 2^{inputs[1]} into 2^{output}"
+    found = f"input scales 2^{inputs[0]} and 2^{inputs[1]}, output scale 2^{output}"
     if max(power or 0 for power in inputs) != output:
         yield Breach(node.output, found, "pot_scale_int16 false")
     elif node.opcode == "ADD" and len({t.elements for t in node.data if t.shape or t.constant}) > 1:
@@ -259,8 +261,8 @@ SHIFTED_SUM = Fact(
     "power-of-two-sum",
     "ADD SUB",
     "int16",
-    "with pot_scale_int16 and powers of two, the larger input scale must be the output's, and ADD "
-    "must not broadcast",
+    "if pot_scale_int16 is set and all scales are powers of two, the output scale must equal the "
+    "larger input scale, and an ADD must not broadcast",
     _unshiftable,
     {LITERT: REFUSES},
 )
@@ -272,13 +274,13 @@ def _drifting_bias(node: Node) -> Iterator[Breach]:
     if node.bias is not ABSENT and (node.weights.quantization.count < 2 or not scale(node.weights)):
         bias, product = scale(node.bias), scale(node.input) * scale(node.weights)
         if not ratio(abs(product - bias), scale(node.output)) <= _BIAS_TOLERANCE:
-            yield Breach(node.bias, f"{number(bias)} for {number(product)}")
+            yield Breach(node.bias, f"scale {number(bias)}, where the product is {number(product)}")
 
 
 def _bias_scale(opcodes: str, types: str, fails: Mapping[str, str]) -> Fact:
     requirement = (
-        f"with one weight scale, the bias scale must be within {_BIAS_TOLERANCE} output steps of "
-        "input x weight scale"
+        "with per-tensor weights, the bias scale may differ from input scale x weight scale by at "
+        f"most {_BIAS_TOLERANCE} x output scale"
     )
     return Fact(
         "bias-scale", opcodes, types, requirement, _drifting_bias, fails, spared=_lacks_scales

@@ -109,7 +109,8 @@ CONVERTS = Fact(
     "conversion-types",
     "QUANTIZE DEQUANTIZE",
     "",
-    "QUANTIZE must give integers, and DEQUANTIZE must take them or float16",
+    "the output of QUANTIZE must be an integer type, and the input of DEQUANTIZE an integer type "
+    "or float16",
     _impossible,
     _NEITHER,
     only_types=True,
@@ -172,7 +173,8 @@ def _alike(opcodes: str, what: str, tensors: Tensors) -> Fact:
             quantized = first.dtype in _QUANTIZED or other.dtype in _QUANTIZED
             excepted = other is node.output and other.dtype in outputs
             if other.dtype != first.dtype and quantized and not excepted:
-                yield Breach(other, other.dtype, f"{first.dtype}, like the first input")
+                like = "the other weights" if what == "weights" else "the first input"
+                yield Breach(other, other.dtype, f"{first.dtype}, like {like}")
                 return
 
     requirement = f"the {what} must have one type"
@@ -237,7 +239,7 @@ MIXTURES = _rows(
 def _declared_bias(node: Node) -> Iterator[Breach]:
     declared = node.op.option("quantized_bias_type", "float32")  # the default, which means unset
     if node.bias is not ABSENT and declared not in ("float32", node.bias.dtype):
-        yield Breach(node.bias, declared, node.bias.dtype)
+        yield Breach(node.bias, f"quantized_bias_type {declared}", node.bias.dtype)
 
 
 _MISREAD = {LITERT: FAILS, TFLM: WRONG}
@@ -263,7 +265,7 @@ BIASES = _rows(
         "declared-bias-type",
         "CONV_2D TRANSPOSE_CONV FULLY_CONNECTED",
         "int16",
-        "quantized_bias_type must be unset, or the bias's type",
+        "the option quantized_bias_type must be unset, or name the type of the bias",
         _declared_bias,
         {LITERT: FAILS},
     ),

@@ -6,6 +6,7 @@ from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Subgraph, Tensor
 from qlint.ir.ops import CALLEES
 from qlint.kernels.fact import Breach
+from qlint.support import wording
 
 # The custom operators that LiteRT's own kernels or XNNPACK run
 LITERT_CUSTOM = (
@@ -45,19 +46,23 @@ def has_other_scale_count(scaled: Tensor) -> bool:
 Crossing = tuple[Subgraph, list[tuple[Tensor, Tensor]], list[tuple[Tensor, Tensor]]]
 
 
+def _ports(inputs: int, outputs: int) -> str:
+    return f"{wording.count(inputs, 'input')} and {wording.count(outputs, 'output')}"
+
+
 def calls(node: Node, subgraphs: Sequence[Subgraph]) -> Iterator[Breach | Crossing]:
     """For each callee: why it does not fit, or the arguments and results, paired with its own."""
     for option in CALLEES[node.opcode]:
         index = node.op.option(option)
         if index not in range(len(subgraphs)):
-            yield Breach(ABSENT, f"subgraph {index}", f"0 to {len(subgraphs) - 1}")
+            yield Breach(ABSENT, f"subgraph {index}", f"a subgraph from 0 to {len(subgraphs) - 1}")
             continue
         callee, arguments = subgraphs[index], node.arguments
         is_condition = option == "cond_subgraph_index"  # it returns only a flag
         counts = len(arguments), 1 if is_condition else len(node.op.outputs)
         if counts != (len(callee.inputs), len(callee.outputs)):
-            found = f"subgraph {index}: {len(callee.inputs)} in, {len(callee.outputs)} out"
-            yield Breach(ABSENT, found, f"{counts[0]} in, {counts[1]} out")
+            found = f"subgraph {index} with {_ports(len(callee.inputs), len(callee.outputs))}"
+            yield Breach(ABSENT, found, _ports(*counts))
             continue
         results = [] if is_condition else list(zip(node.op.outputs, callee.outputs, strict=True))
         yield callee, list(zip(arguments, callee.inputs, strict=True)), results

@@ -107,8 +107,8 @@ def _wrapping_bias(node: Node) -> Iterator[Breach]:
         )
         if np.abs(right - got).max() >= node.output.quantization.scale > 0:
             channel = np.abs(right - got).argmax()
-            found = f"{stored[channel]:,} in channel {channel}"
-            yield Breach(bias, found, f"at most {INT4_BIAS_LIMIT - 1:,} either way")
+            found = f"stored value {stored[channel]:,} in channel {channel}"
+            yield Breach(bias, found, f"a magnitude below {INT4_BIAS_LIMIT:,}")
 
 
 _WRONG = {LITERT: WRONG}
@@ -117,7 +117,8 @@ MISREAD = (
         "int4-bias",
         "FULLY_CONNECTED",
         "int8/int4",
-        "with int4 weights XNNPACK keeps only 28 bits of a bias, so the bias must fit in those",
+        "with int4 weights, XNNPACK keeps only 28 bits of a bias, so its stored values must be "
+        "below 2^27",
         _wrapping_bias,
         {XNNPACK: WRONG},
         spared=lambda node, _: bool(node.weights.shape and node.weights.shape[-1] % 2),
@@ -126,7 +127,8 @@ MISREAD = (
         "plain-arithmetic",
         "NEG FLOOR_DIV FLOOR_MOD",
         "int8 int16",
-        "the kernel ignores scales and zero points, so they must cancel out",
+        "the kernel computes with the stored integers, so only the expected scales and zero points "
+        "give right numbers",
         _plain_arithmetic,
         _WRONG,
     ),
@@ -134,7 +136,8 @@ MISREAD = (
         "narrowing-product",
         "MUL",
         "int16",
-        "an int16 MUL with an 8-bit output only shifts, so the scales must be 2^23 apart",
+        "an int16 MUL does not rescale an 8-bit output, whose scale must be 2^23 times the product "
+        "of the input scales",
         _narrowing_product,
         {LITERT: WRONG, TFLM: WRONG},
     ),
@@ -150,7 +153,7 @@ MISREAD = (
         "diagonal-zero-point",
         "MATRIX_DIAG",
         "int8 uint8 int16",
-        "MATRIX_DIAG fills with stored zeros, so the zero point must be 0",
+        "MATRIX_DIAG stores 0 off the diagonal, so the zero point must be 0",
         _shifted_diagonal,
         _WRONG,
     ),
@@ -158,7 +161,8 @@ MISREAD = (
         "filling-zero-point",
         "PAD SCATTER_ND",
         "int8 uint8",
-        "the kernel fills with the output's zero point, so the output must have one",
+        "the kernel fills the gaps with the output's zero point, so the output must have a scale "
+        "and a zero point",
         _bare_filling,
         {LITERT: WRONG, TFLM: WRONG},
     ),
@@ -166,7 +170,7 @@ MISREAD = (
         "compared-channels",
         "ARG_MAX ARG_MIN",
         "int8 uint8",
-        "the kernel compares stored values, so they must have one scale",
+        "the kernel compares the stored integers, so all channels must have the same scale",
         _compares_channels,
         {LITERT: WRONG, TFLM: WRONG},
     ),
@@ -174,7 +178,8 @@ MISREAD = (
         "joined-scales",
         "CONCATENATION",
         "uint8",
-        "a uint8 CONCATENATION rescales, so each operand must have one scale",
+        "a uint8 CONCATENATION rescales its inputs, so each input and the output must have exactly "
+        "one scale",
         _unscaled_part,
         _WRONG,
     ),
@@ -182,7 +187,8 @@ MISREAD = (
         "dynamic-depthwise",
         "DEPTHWISE_CONV_2D",
         "float32/int8",
-        "a dynamic-range DEPTHWISE_CONV_2D reads a scale for each channel, so it must have them",
+        "a dynamic-range DEPTHWISE_CONV_2D reads a scale for each channel, so its weights must be "
+        "per-channel",
         _one_scale_for_all,
         _WRONG,
     ),
@@ -190,7 +196,8 @@ MISREAD = (
         "scale-axis",
         "BATCH_MATMUL EMBEDDING_LOOKUP",
         "float32/int8 float32/uint8 float32/int4",
-        "weight scales must run along a product's columns, or a table's rows",
+        "per-channel scales must be along the last axis of BATCH_MATMUL's weights, or the first of "
+        "an embedding table",
         _other_axis,
         {LITERT: REFUSES, TFLM: WRONG},
     ),

@@ -98,21 +98,28 @@ def _float_product(node: Node) -> Iterator[Breach]:
 def _shifted(node: Node) -> Iterator[Breach]:
     ours, theirs = node.input.quantization, node.output.quantization
     if theirs.zero_point and (ours.scale, ours.zero_point) == (theirs.scale, theirs.zero_point):
-        yield Breach(node.output, f"zero point {theirs.zero_point} on both sides")
+        yield Breach(node.output, f"zero point {theirs.zero_point} on the input and output")
 
 
+_NEWER_PER_CHANNEL = "per-channel weights in this operator need a newer release"
 # Each check's code, and what it asks
 _ASKS: dict[Check, tuple[str, str]] = {
     _types: ("newer-kernel", "these types need a newer release"),
     _widening: ("newer-kernel", "these types need a newer release"),
     _float_product: ("newer-kernel", "these types need a newer release"),
-    _per_channel: ("newer-per-channel", "per-channel weights here need a newer release"),
-    _small_per_channel: ("newer-per-channel", "per-channel weights here need a newer release"),
-    _per_tensor: ("newer-per-tensor", "weights with one scale here need another release"),
+    _per_channel: ("newer-per-channel", _NEWER_PER_CHANNEL),
+    _small_per_channel: ("newer-per-channel", _NEWER_PER_CHANNEL),
+    _per_tensor: ("newer-per-tensor", "per-tensor weights in this operator need a newer release"),
     _blockwise: ("newer-blocks", "blockwise weights need a newer release"),
-    _narrow_bias: ("newer-bias", "an int32 bias needs a newer release"),
-    _undeclared_bias: ("undeclared-bias", "an int32 bias must be named in quantized_bias_type"),
-    _shifted: ("ignored-zero-point", "a zero point other than 0 here needs a newer release"),
+    _narrow_bias: ("newer-bias", "an int32 bias with int16 activations needs a newer release"),
+    _undeclared_bias: (
+        "undeclared-bias",
+        "with an int32 bias, the option quantized_bias_type must be int32",
+    ),
+    _shifted: (
+        "ignored-zero-point",
+        "a zero point other than 0 in this operator needs a newer release",
+    ),
 }
 
 

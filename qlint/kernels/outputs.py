@@ -105,7 +105,7 @@ def _same(
                 found = f"{scale_and_zero_point(*mine)} and {scale_and_zero_point(*theirs)}"
                 yield Breach(tensor, found)
 
-    requirement = "the operands must have the same scale and zero point"
+    requirement = "the inputs and outputs must have the same scale and zero point"
     return Fact("same-parameters", opcodes, types, requirement, check, fails)
 
 
@@ -145,10 +145,13 @@ CHECKED_COPIES = (
         "AVERAGE_POOL_2D MAX_POOL_2D", "int8 int16", _MICRO, _output_first, absolute=_POOL_TOLERANCE
     )._replace(
         code="pool-parameters",
-        requirement=f"a pool must keep its zero point, and its scale to within {_POOL_TOLERANCE:g}",
+        requirement="a pool's output must have its input's zero point, and its scale to within "
+        f"{_POOL_TOLERANCE:g}",
     ),
     _same("RELU6", "int8 int16", {TFLM: WRONG}, _output_first, relative=HALF_STEP)._replace(
         code="relu6-rescales", requirement="RELU6 must keep its input's scale and zero point"
     ),
 )
-EQUAL_ADDENDS = _same("ADD_N", "int8", _MICRO, lambda node: (*node.data[1:], node.input))
+EQUAL_ADDENDS = _same("ADD_N", "int8", _MICRO, lambda node: (*node.data[1:], node.input))._replace(
+    requirement="the inputs must have the same scale and zero point"
+)

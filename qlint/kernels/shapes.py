@@ -37,10 +37,10 @@ def _depth(node: Node, shape: Shape) -> str | None:
     if len(shape) != 4 or len(weights) != 4 or shape[3] <= 0 or weights[3] <= 0:
         return None
     if node.opcode == "CONV_2D":
-        return f"a depth that is a multiple of {weights[3]}" if shape[3] % weights[3] else None
+        return f"a multiple of {weights[3]} channels" if shape[3] % weights[3] else None
     if node.opcode == "DEPTHWISE_CONV_2D":
-        return f"a depth that divides {weights[3]}" if weights[3] % shape[3] else None
-    return f"depth {weights[3]}" if shape[3] != weights[3] else None
+        return f"a number of channels that divides {weights[3]}" if weights[3] % shape[3] else None
+    return wording.count(weights[3], "channel") if shape[3] != weights[3] else None
 
 
 def _count(node: Node, shape: Shape) -> str | None:
@@ -59,7 +59,10 @@ _FITS: dict[str, Callable[[Node, Shape], str | None]] = {
     "TRANSPOSE_CONV": _depth,
     "RESHAPE": _count,
 }
-REQUIREMENT = "a convolution's depth must fit its weights, and a RESHAPE must keep its values"
+REQUIREMENT = (
+    "a convolution's input channels must fit its weights, and a RESHAPE must keep the number of "
+    "values"
+)
 
 
 def _may_misfit(node: Node) -> object:
@@ -135,7 +138,7 @@ def _rank(opcodes: str, types: str, most: int, runtime: str) -> Fact:
         if len(source.shape) > most and taken:
             yield Breach(source, f"rank {len(source.shape)}", f"rank {most} at most")
 
-    requirement = f"the rank must be at most {most}"
+    requirement = f"the input must have at most {most} axes"
     return Fact(f"rank-at-most-{most}", opcodes, types, requirement, check, {runtime: REFUSES})
 
 

@@ -56,7 +56,9 @@ def _alike(what: str, tensors: Tensors) -> Fact:
 
 
 def _unnoticed(tensors: Tensors) -> Fact:
-    requirement = "operands must have one type, since the kernel reads them all alike"
+    requirement = (
+        "the inputs and output must have one type, since the kernel reads them all as that type"
+    )
     return _one_type("misread-type", requirement, tensors, WRONG)
 
 

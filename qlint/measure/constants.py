@@ -42,10 +42,11 @@ def unrounded(graph: Graph, node: Node, tensor: Tensor) -> Values | None:
     is_weights = tensor in map(graph.stored, node.operands("weights", "kernel"))
     if tensor.dtype not in NARROW or not (is_table or is_weights):
         return None
+    stored = _values(tensor)  # first, since only then is the shape known to be true
     scales, zero_points = _parameters(graph, node, tensor)
     # Seeded by the data, since signatures share their weights.
     noise = np.random.default_rng(tensor.offset).random(tensor.shape, np.float32) - np.float32(0.5)
-    return np.asarray((_values(tensor) + noise - zero_points) * scales, np.float32)
+    return np.asarray((stored + noise - zero_points) * scales, np.float32)
 
 
 def _unclamped(graph: Graph, node: Node, bias: Tensor) -> Values | None:
@@ -91,6 +92,10 @@ def _parameters(graph: Graph, node: Node, tensor: Tensor) -> tuple[Any, Any]:
     return scales.reshape(along), zero_points.astype(np.float32).reshape(along)
 
 
+def unsound_blocks(tensor: Tensor) -> ModelError:
+    return ModelError(f"no float twin can be made of the blocks of '{tensor.name[-100:]}'")
+
+
 def _block_parameters(graph: Graph, tensor: Tensor, blocks: Blocks) -> tuple[Any, Any]:
     """LiteRT's blocks run along the last axis."""
     tensors = graph.model.subgraphs[tensor.subgraph].tensors
@@ -98,7 +103,7 @@ def _block_parameters(graph: Graph, tensor: Tensor, blocks: Blocks) -> tuple[Any
     def spread(index: int) -> Values:
         values = _values(tensors[index]) if index in range(len(tensors)) else np.empty(0, "f4")
         if not values.size or tensor.elements % values.size:
-            raise ModelError(f"no float twin can be made of the blocks of '{tensor.name[-100:]}'")
+            raise unsound_blocks(tensor)
         return np.repeat(values, tensor.elements // values.size).reshape(tensor.shape)
 
     return spread(blocks.scales), spread(blocks.zero_points) if blocks.zero_points >= 0 else 0

@@ -64,6 +64,8 @@ class Loaded:
 
 def _numbered(tensors: list[int] | None) -> list[object]:
     given = () if tensors is None else tensors
+    if any(tensor < 0 for tensor in given):
+        raise ModelError("it cannot be run: one of its inputs or outputs names no tensor")
     return [schema.TensorMapT(str(place), int(tensor)) for place, tensor in enumerate(given)]
 
 

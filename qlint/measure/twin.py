@@ -16,7 +16,7 @@ from qlint.ir.graph import Graph, Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.ops import NO_ROW, Trait
 from qlint.ir.quantization import real_range
-from qlint.measure.constants import Values, dequantized, real_constants
+from qlint.measure.constants import Values, dequantized, real_constants, unsound_blocks
 from qlint.measure.loaded import Loaded
 from qlint.measure.parts import Make, Parts
 from qlint.rewrite.document import changed, schema
@@ -244,6 +244,13 @@ class _Subgraph:
             (tensor, buffer), lambda: changed(source, buffer=buffer, **fields)
         )
 
+    def _part(self, tensor: Tensor, index: int) -> Tensor:
+        """The scales or zero points of its blocks."""
+        tensors = self._view.tensors
+        if index >= len(tensors) or tensors[index].quantization.blocks:
+            raise unsound_blocks(tensor)
+        return tensors[index]
+
     def _copy(self, tensor: Tensor) -> int:
         if tensor not in self._as_stored:
             source = self._source.tensors[tensor.index]
@@ -251,7 +258,7 @@ class _Subgraph:
             own = changed(source, buffer=self._parts.buffer(data), name=None)
             if blocks := tensor.quantization.blocks:  # their scales are tensors, at new places
                 scales, zero_points = (
-                    self._copy(self._view.tensors[index]) if index >= 0 else index
+                    self._copy(self._part(tensor, index)) if index >= 0 else index
                     for index in (blocks.scales, blocks.zero_points)
                 )
                 details = changed(own.quantization.details, scales=scales, zeroPoints=zero_points)

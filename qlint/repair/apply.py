@@ -39,11 +39,14 @@ def apply(
     editor.finish()
     tensors = sum(len(subgraph.tensors or ()) for subgraph in document.subgraphs)
     for happened, plans, words in (
-        (tensors > len(graph.model.tensors), _TENSOR_PLANS, "need new tensors"),
+        (tensors > len(graph.model.tensors), _TENSOR_PLANS, "add tensors"),
         (editor.moves_operators, _OPERATOR_PLANS, "add or remove operators"),
     ):
         if happened and (plan := next((p for p in plans if p in graph.model.metadata), None)):
-            raise ModelError(f"it would {words}, which its {plan} does not allow for")
+            raise ModelError(
+                f"the repair would {words}, and the metadata {plan} would then be wrong; repair "
+                "the model before that is added"
+            )
     return done
 
 
@@ -69,7 +72,7 @@ def _parts(edit: Edit, graph: Graph) -> Iterable[object]:
 
 def _set_axis(editor: Editor, edit: edits.SetAxis) -> str:
     editor.tensor(edit.tensor).quantization.quantizedDimension = edit.axis
-    return f"set quantized_dimension to {edit.axis}"
+    return f"set the axis of the scales (quantized_dimension) to {edit.axis}"
 
 
 def _set_parameters(editor: Editor, edit: edits.SetParameters) -> str:
@@ -77,7 +80,11 @@ def _set_parameters(editor: Editor, edit: edits.SetParameters) -> str:
     given = tensor.quantization
     scales, axis = (given.scales, given.axis) if scale is None else (scale, 0)
     editor.set_parameters(editor.tensor(tensor), scales, zero_point, axis)
-    return "wrote a zero point for each scale" if scale is None else "gave both sides one scale"
+    return (
+        "wrote a zero point for each scale"
+        if scale is None
+        else "gave the tensor the scale and zero point of the operator's other side"
+    )
 
 
 def _point_signature(editor: Editor, edit: edits.PointSignature) -> str:
@@ -89,15 +96,15 @@ def _point_signature(editor: Editor, edit: edits.PointSignature) -> str:
 
 def _set_version(editor: Editor, edit: edits.SetVersion) -> str:
     if edit.node is None:
-        return "dropped the unused operator codes"  # as every round does
+        return "removed unused entries from the list of operator types"  # as every round does
     editor.operator(edit.node).opcodeIndex = editor.code(edit.node.opcode, edit.version)
-    return f"set its version to {edit.version}"
+    return f"set the operator's version to {edit.version}"
 
 
 def _bring_inside(editor: Editor, edit: edits.BringInside) -> str:
     for buffer in editor.document.buffers:
         buffer.offset = 0
-    return "moved all weights into the flatbuffer"
+    return "moved the weights from behind the flatbuffer into it"
 
 
 _DOERS: dict[type, Callable[[Editor, Any], str | None]] = {

@@ -22,7 +22,7 @@ def convert(editor: Editor, edit: Convert) -> str:
         table = editor.own_constant(node, tensor)
         editor.store(table, tensor.dtype, np.clip(steps, *INTEGER_RANGE[tensor.dtype]))
         editor.set_parameters(table, scale, zero_point)
-        return f"quantized a constant again, with {wanted}"
+        return f"quantized its constant input again, with {wanted}"
     inner = editor.new_tensor(tensor, f"_{node.op.index}", tensor.dtype, edit.parameters)
     if tensor in node.op.outputs:
         editor.rewire(node, "outputs", tensor, inner)
@@ -30,7 +30,7 @@ def convert(editor: Editor, edit: Convert) -> str:
         return f"gave the output {wanted}, and put a QUANTIZE after it"
     editor.rewire(node, "inputs", tensor, inner)
     editor.put_before(node, editor.conversion(tensor.subgraph, tensor.index, inner))
-    return f"put a QUANTIZE to {wanted} before it"
+    return f"put a QUANTIZE before it, which gives its input {wanted}"
 
 
 def bypass(editor: Editor, edit: Bypass) -> str:
@@ -46,12 +46,13 @@ def bypass(editor: Editor, edit: Bypass) -> str:
         steps = _steps(editor, source, (source.index, result.index))
         for step in steps:
             editor.put_after(node, step)
-        return "made the pair one QUANTIZE" if len(steps) == 1 else "made the pair go through int8"
+        through = "one QUANTIZE" if len(steps) == 1 else "two QUANTIZEs, by way of int8"
+        return f"replaced both conversions with {through}"
     for reader in graph.consumers.get(result, ()):
         editor.rewire(reader, "inputs", result, source.index)
     if result in graph.outputs:
         editor.replace_port(result, False, source.index)
-    return "removed it" if source is node.input else "removed the pair"
+    return "removed the conversion" if source is node.input else "removed both conversions"
 
 
 def expand_fake_quant(editor: Editor, edit: ExpandFakeQuant) -> str:
@@ -60,7 +61,7 @@ def expand_fake_quant(editor: Editor, edit: ExpandFakeQuant) -> str:
     editor.remove(node)
     editor.put_after(node, editor.conversion(subgraph, node.input.index, rounded))
     editor.put_after(node, editor.conversion(subgraph, rounded, node.output.index))
-    return "made it a QUANTIZE and a DEQUANTIZE"
+    return "replaced it with a QUANTIZE and a DEQUANTIZE"
 
 
 def convert_port(editor: Editor, edit: ConvertPort) -> str:

@@ -41,5 +41,5 @@ def _decoded(data: bytes) -> dict[int, list[int]]:
         end = start + 2 + words[start + 1]
         table[words[start]], start = words[start + 2 : end], end
     if start * 4 != len(data) or words[0] != len(table):
-        raise ModelError(f"its metadata {_NAME} is damaged, so it cannot follow the operators")
+        raise ModelError(f"the metadata {_NAME} is damaged, so qlint cannot renumber its operators")
     return table

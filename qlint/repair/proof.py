@@ -36,13 +36,13 @@ class Prover:
         against, samples = accuracy.reference or twin, accuracy.sample_words
         if isinstance(original, ModelError):
             if may_cost and after.verdict == "ruined":
-                raise ModelError(f"it would be far from {against}: {after.words}")
+                raise ModelError(f"the repaired model would be far from {against}: {after.words}")
             return Proof(against, samples, None, str(original), after)
         for old, new in zip(original.outputs, accuracy.outputs, strict=False):
             worse = new.snr_db < min(old.snr_db - _SAME_WITHIN_DB, _EXACT_DB)
             if worse and (new.verdict == "ruined" or not may_cost):
-                change = f"{new.words}, where it had {old.words}"
-                raise ModelError(f"it would be further from {against}: {change}")
+                change = f"{new.words}, where the original has {old.words}"
+                raise ModelError(f"the repaired model would be further from {against}: {change}")
         return Proof(against, samples, original.measured.worst, None, after)
 
     def _measure(self, repaired: bytes) -> tuple[Accuracy, str]:

@@ -26,7 +26,7 @@ def rescale_bias(editor: Editor, edit: RescaleBias) -> str:
         _write(editor, node, node.weights, weights, bias, per_channel=len(scales) > 1)
         return "raised the weight scales until the bias fits, and quantized both again"
     _write_bias(editor, node, bias, scales)
-    return "quantized the bias again, with input scale x weight scale"
+    return "quantized the bias again, with input scale x weight scale as its scale"
 
 
 def requantize(editor: Editor, edit: Requantize, reference: Reference | None) -> str | None:

@@ -36,13 +36,15 @@ class Original:
     def rewritten(self, document: Document) -> bytes:
         inside = sum(np.size(buffer.data) for buffer in document.buffers if not buffer.offset)
         if inside > _FLATBUFFER_BYTES:
-            raise ModelError("its weights do not fit into a flatbuffer, which ends at 2 GiB")
+            raise ModelError("the weights do not fit into a flatbuffer, which holds at most 2 GiB")
         file = io.BytesIO(pack(document, alignment=self._alignment))
         file.seek(0, io.SEEK_END)
         try:
             self._copy_tail(file)
         except _ARCHIVE_ERRORS as error:
-            raise ModelError(f"the archive behind it cannot be copied: {error}") from None
+            raise ModelError(
+                f"the zip archive behind the model cannot be copied: {error}"
+            ) from None
         return file.getvalue()
 
     def _copy_tail(self, file: io.BytesIO) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from qlint.analysis.policy import Sampling
 from qlint.config.settings import Settings
 from qlint.ir import edits
@@ -46,6 +48,7 @@ class Fixer:
         self._settings, self._sampling, self._lint = settings, sampling, lint
         self._progress = progress
 
+    @np.errstate(all="ignore")  # an absurd scale is a finding, not a warning from NumPy
     def report(self) -> ModelReport:
         """The report on the repaired model, or on the given one if nothing could be repaired."""
         proposals: list[Proposal] = []
@@ -71,7 +74,7 @@ class Fixer:
             except ModelError as error:
                 failure = failure or str(error)
                 continue
-            gaps += (f"{code} was not repaired, since with that {failure}" for code in left_out)
+            gaps += (f"{code} was not repaired: {failure}" for code in left_out)
             return report
         gaps.append(f"{wording.listing(rules)} could not be repaired: {failure}")
         return None
@@ -99,13 +102,15 @@ class Fixer:
                 may_cost |= bool(words) and edits.may_cost(edit)
             data = original.rewritten(model.document)
         else:
-            raise ModelError("the repairs do not come to an end")
+            raise ModelError(f"there was still more to repair after {_MOST_ROUNDS} rounds of edits")
         if not applied:
-            raise ModelError("the reference has no weights like these layers'")
+            raise ModelError("no weights in the --reference model match those of these layers")
         proof = prover.prove(data, may_cost) if prover else None
         report = self._lint(data, model.graph, None)
         if added := list(self._added(report)):
-            raise ModelError(f"it would gain the finding {wording.listing(added)}")
+            raise ModelError(
+                f"the repaired model would have a new finding, {wording.listing(added)}"
+            )
         report.fixed = Fixed(data, tuple(applied), proof)
         return report
 

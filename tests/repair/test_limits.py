@@ -77,7 +77,7 @@ def test_a_damaged_archive_is_named():
     data[data.index(b"labels") + len("labels")] = 0xFF
     model = attempt(bytes(data))
     assert (model.error, model.fixed) == (None, None)
-    assert "the archive behind it cannot be copied" in model.gaps[0]
+    assert "the zip archive behind the model cannot be copied" in model.gaps[0]
 
 
 def test_two_outputs_do_not_become_one():
