@@ -291,4 +291,5 @@ NEEDS_BIAS = Fact(
     "a convolution must have a bias",
     _no_bias,
     _LACKS,
+    suspect=lambda node: node.bias is ABSENT,
 )

@@ -39,7 +39,8 @@ _LACKED = {
     "litert-2.0": "NOT_EQUAL: int16",
     "litert-2.1": """GREATER LESS_EQUAL TILE: int16; BATCH_MATMUL: int16/int8; FILL: uint8;
         EMBEDDING_LOOKUP: int16 int32 int64 bool; RESIZE_NEAREST_NEIGHBOR: int32 bool;
-        BATCH_TO_SPACE_ND MIRROR_PAD SPACE_TO_BATCH_ND: bool""",
+        BATCH_TO_SPACE_ND MIRROR_PAD SPACE_TO_BATCH_ND: bool;
+        EMBEDDING_LOOKUP FULLY_CONNECTED: float32/int2""",
     "litert-2.1.6": "DYNAMIC_UPDATE_SLICE: uint8",
 }
 
