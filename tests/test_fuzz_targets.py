@@ -16,6 +16,7 @@ from tests.support.fuzz_targets import TARGETS  # noqa: E402
 _INPUTS = 100
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")  # of damaged tags
 @pytest.mark.parametrize("target", TARGETS)
 def test_no_input_gives_an_internal_error(target, tmp_path):
     (check, seeds), dice = TARGETS[target], Random(0)

@@ -10,12 +10,13 @@ from qlint.kernels.retyping import RETYPING
 # The kernels that run on with an operand of another type, and take its bytes for the type that
 # they expect. The patterns are of the input's type and the operand's.
 _SEGMENTS = " ".join(f"UNSORTED_SEGMENT_{kind}" for kind in ("MAX", "MIN", "PROD", "SUM"))
-_PICKY = ("EXPAND_DIMS", "FILL", "SPLIT")  # they, or XNNPACK, compare some types first
+_PICKY = ("EXPAND_DIMS", "FILL", "RESIZE_BILINEAR", "SPLIT")  # they refuse some pairs
 _MISREAD = (
     (" ".join(opcode for opcode in RETYPING.split() if opcode not in _PICKY), "output", "*"),
     (f"{_SEGMENTS} CUMSUM EMBEDDING_LOOKUP SEGMENT_SUM", "output", "*"),
     (RECURRENT, "output", "float32/*"),
     ("EXPAND_DIMS FILL", "output", "*int*/*"),
+    ("RESIZE_BILINEAR", "output", "*int*/* */int16"),
     ("SPLIT", "output", "int16/* */int16"),
     ("FULLY_CONNECTED", "output", "*int*/*int8 *int*/int16"),
     ("MUL", "output", "*int*/float32"),
@@ -23,7 +24,7 @@ _MISREAD = (
     ("SOFTMAX", "output", "float32/* int16/*"),
     ("SQUEEZE", "output", "*int8/*int8"),
     ("EMBEDDING_LOOKUP PRELU", "weights", "*"),
-    ("CONV_2D", "weights", "float32/* uint8/*int* int16/uint8 int16/int16 int16/int2"),
+    ("CONV_2D", "weights", "float32/* uint8/*int* int16/int16 int16/int2"),
     ("DEPTHWISE_CONV_2D", "weights", "uint8/int4 int16/*int*"),
     ("FULLY_CONNECTED", "weights", "*int*/uint8 uint8/int8 uint8/int4 uint8/int2"),
     ("FULLY_CONNECTED", "bias", "*int8/int64"),

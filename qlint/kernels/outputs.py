@@ -105,7 +105,7 @@ def _same(
                 found = f"{scale_and_zero_point(*mine)} and {scale_and_zero_point(*theirs)}"
                 yield Breach(tensor, found)
 
-    requirement = "the inputs and outputs must have the same scale and zero point"
+    requirement = "the operands must have the same scale and zero point"
     return Fact("same-parameters", opcodes, types, requirement, check, fails)
 
 
@@ -121,7 +121,7 @@ def _taken_by_xnnpack(node: Node) -> tuple[Tensor, ...]:
     """It leaves an operator with a bare or per-channel side to LiteRT, but for one oversight."""
     overlooks = node.opcode == "TRANSPOSE" and not node.output.quantization.count
     taken = all(map(one_scale_for_xnnpack, node.data if overlooks else _sides(node)))
-    return _sides(node) if taken else (node.output,)
+    return _sides(node) if taken and node.output.dtype != "int16" else (node.output,)
 
 
 _ANY = "int8 uint8 int16"
@@ -152,6 +152,4 @@ CHECKED_COPIES = (
         code="relu6-rescales", requirement="RELU6 must keep its input's scale and zero point"
     ),
 )
-EQUAL_ADDENDS = _same("ADD_N", "int8", _MICRO, lambda node: (*node.data[1:], node.input))._replace(
-    requirement="the inputs must have the same scale and zero point"
-)
+EQUAL_ADDENDS = _same("ADD_N", "int8", _MICRO, lambda node: (*node.data[1:], node.input))

@@ -133,8 +133,6 @@ def test_the_target_tells_a_refused_mixture_from_a_misread_one(opcode):
         return weighted(opcode, dtype, {"int16": "int8"}.get(dtype, dtype))
 
     models = dict(relabelled(build, ("in1", "out0", "layer"), ACTIVATIONS))
-    if opcode == "SPLIT":
-        del models["uint8, out0 int16"]  # its outputs' zero points differ too, which is another row
     models |= relabelled(build, ("bias",), ("int32", "int64"))
     pairs = {name: verdicts(model) for name, model in models.items()}
     assert {name: pair for name, pair in pairs.items() if pair[0] != pair[1]} == {}

@@ -187,7 +187,7 @@ def test_a_repair_that_would_ruin_the_model_is_not_made():
     net = chain(weak=2)
     report = qlint.lint(net.quantized("int16").bytes(), config=False, fix=True, granularity="layer")
     assert (report.models[0].fixed, report.exit_code) == (None, 1)
-    assert "QL203 could not be repaired: it would be further from" in report.gaps[0]
+    assert "QL203 could not be repaired: the repaired model would be further" in report.gaps[0]
 
 
 def test_the_other_repairs_are_made_without_one_that_spoils_them():
