@@ -136,7 +136,7 @@ def missing_branch(net):
     net.operator("layer").options["else_subgraph_index"] = 7
 
 
-@fault("call-mismatch", branching, "1 in, 1 out", "litert refuses")
+@fault("call-mismatch", branching, "1 input and 1 output", "litert refuses")
 def branch_takes_more(net):
     net.subgraphs[1].input("extra", (1,), "float32")
 
