@@ -72,7 +72,7 @@ def _parts(edit: Edit, graph: Graph) -> Iterable[object]:
 
 def _set_axis(editor: Editor, edit: edits.SetAxis) -> str:
     editor.tensor(edit.tensor).quantization.quantizedDimension = edit.axis
-    return f"set the axis of the scales (quantized_dimension) to {edit.axis}"
+    return f"set quantized_dimension to {edit.axis}"
 
 
 def _set_parameters(editor: Editor, edit: edits.SetParameters) -> str:
