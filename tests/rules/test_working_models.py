@@ -1,6 +1,7 @@
 """Patterns from working models that a naive rule would flag, and random healthy graphs."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -225,7 +226,7 @@ def test_circle_conventions_are_no_error():
 
 def test_converter_output():
     report = qlint.lint(SAMPLES, config=False)
-    findings = {model.path.rpartition("/")[2]: model.findings for model in report.models}
+    findings = {Path(model.path).name: model.findings for model in report.models}
     assert [f.rule.name for f in findings.pop("yolo_int8_perchannel.tflite")] == [
         "scores-share-scale"
     ]
