@@ -92,13 +92,14 @@ def _both_ways(qlint: Path, model: Path, options: dict[str, object], runs: int) 
 def paths(qlint: Path, options: argparse.Namespace) -> Rows:
     yield "Path", "Small model", "Its API", "20,000 layers, each with a finding", "Its API"
     inputs = options.small or models.small(), models.chain(20_000, False)
+    older = models.small(seed=1), models.chain(20_000, False, seed=1)
     for model in inputs:
         once([qlint, model, *CHANNEL, "--write-baseline", f"{model.stem}.json"])
     for key, value in (
         *(("format", format) for format in FORMATS),
         *(("target", target) for target in sorted(all_targets())),
         ("layers", True),
-        ("against", lambda model: model),
+        ("against", dict(zip(inputs, older, strict=True)).get),
         ("baseline", lambda model: f"{model.stem}.json"),
     ):
         costs = []

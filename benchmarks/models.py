@@ -32,9 +32,9 @@ def mobilenet(blocks: int, width: int, seed: int = 0, per_channel: bool = True) 
     return net.pool("pool", "AVERAGE_POOL_2D", 16).flatten("flat").dense("fc", 2).softmax("out")
 
 
-def small() -> Path:
+def small(seed: int = 0) -> Path:
     """The size of MLPerf Tiny's visual wake words model."""
-    return kept("small.tflite", lambda path: mobilenet(13, 112).save(path))
+    return kept(f"small-{seed}.tflite", lambda path: mobilenet(13, 112, seed).save(path))
 
 
 def branching() -> Path:
