@@ -77,8 +77,8 @@ def kernel_limit(visit: Visit) -> Iterator[Problem]:
     ADD and SUB need an output scale above 2^-19 of the larger input scale (int16: 2^-14),
     SQUARED_DIFFERENCE above its square / 4096, and HARD_SWISH above 1/128 of it. Comparisons need
     input scales below 1, so large values must be scaled down first. SOFTMAX needs beta x input
-    scale above 2^-26. Most of these abort the process with no message. Limits that only TFLite
-    Micro has are warnings.
+    scale above 2^-26. Most of these abort the process with no message. RELU6 computes wrong numbers
+    unless its output scale is above 6 / 2^31. Limits that only TFLite Micro has are warnings.
 
     Fix: <calibrate>
     """

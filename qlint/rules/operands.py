@@ -259,7 +259,8 @@ def misread_parameters(visit: Visit) -> Iterator[Problem]:
 
     NEG, FLOOR_DIV and FLOOR_MOD compute with the stored integers, ARG_MAX compares them, and
     MATRIX_DIAG fills with stored zeros. A dynamic-range DEPTHWISE_CONV_2D reads a scale for each
-    channel, and finds garbage or NaN behind a single one. LiteRT says nothing of most of these.
+    channel, and finds garbage or NaN behind a single one. XNNPACK keeps only 28 bits of the bias of
+    a dense layer with int4 weights. LiteRT says nothing of most of these.
 
     Fix: give these tensors the expected parameters, or leave the operators in float.
     """
