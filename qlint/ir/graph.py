@@ -153,7 +153,7 @@ class Graph:
 
         One call of it clears many nodes that are alike. So it may read only what a
         `Tensor.outline` stands for, no options, and must not clear wider ranges of scales and zero
-        points if it suspects narrower ones.
+        points if it suspects narrower ones. A node that is left need not meet the test itself.
         """
         opcodes = self._opcodes(wanted) if wanted else self.alike
         groups = [

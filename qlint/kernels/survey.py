@@ -36,11 +36,13 @@ class Survey:
     def breaches(self, fact: Fact) -> Iterator[tuple[Node, Breach]]:
         check = fact.check
         for opcode in fact.opcodes.split():
+            suspected = False  # asked once, since an operator may come in thousands of kinds
             for alike in self._kinds.get(opcode, ()):
                 if not fact.covers(alike[0]) or (fact.only_types and not any(check(alike[0]))):
                     continue
-                if fact.suspect and not self._graph.suspects(fact.suspect, opcode):
+                if fact.suspect and not (suspected or self._graph.suspects(fact.suspect, opcode)):
                     break
+                suspected = True
                 for node in compress(alike, map(any, map(check, alike))):
                     yield from ((node, breach) for breach in fact.on_litert(node, self._graph))
 

@@ -36,8 +36,8 @@ def _float_regions(visit: Visit) -> list[_Region]:
     graph = visit.graph
     touching = {
         node: None
-        for tensor in visit.model.tensors
-        if tensor.dtype in FLOATS and not tensor.constant and graph.stored(tensor) is ABSENT
+        for tensor in graph.suspect_tensors(lambda it: it.dtype in FLOATS and not it.constant)
+        if graph.stored(tensor) is ABSENT
         for node in graph.neighbours(tensor)
         if node.row is not NO_ROW
     }

@@ -92,11 +92,7 @@ def missing_parameters(visit: Visit) -> Iterator[Problem]:
 
     Fix: calibrate on data that reaches this layer, and convert again.
     """
-    bare = {
-        tensor
-        for tensor in visit.model.tensors
-        if not tensor.quantization.count and tensor.dtype in NARROW and not tensor.quantized
-    }
+    bare = set(visit.graph.suspect_tensors(lambda it: it.dtype in NARROW and not it.quantized))
     causes: dict[Tensor, Cause] = {}
     for node in visit.nodes(*READS_SCALES, "EMBEDDING_LOOKUP") if bare else ():
         tensors = (*node.data, *node.operands("weights", "kernel"), node.output)

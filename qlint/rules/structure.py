@@ -60,8 +60,8 @@ def buffer_size(visit: Visit) -> Iterator[Problem]:
     """
     if "COMPRESSION_METADATA" in visit.model.metadata:  # TFLite Micro's look-up table compression
         return
-    for tensor in visit.model.tensors:
-        if tensor.storage or not tensor.constant or tensor.encoded or tensor.dtype not in BITS:
+    for tensor in visit.graph.suspect_tensors(lambda it: it.constant and not it.storage):
+        if tensor.encoded or tensor.dtype not in BITS:
             continue
         needed = -(-tensor.elements * BITS[tensor.dtype] // 8)
         if tensor.size < needed and tensor in visit.graph.consumers:

@@ -62,3 +62,12 @@ def test_a_long_chain_is_one_group_with_the_widest_scales():
     assert nodes == graph.nodes
     scales = [node.weights.quantization.max_scale for node in nodes]
     assert outline.weights.quantization.max_scale == max(scales) > min(scales)
+
+
+def test_ranges_on_either_side_of_six_are_no_placeholders():
+    net = Net((1, 4, 4, 4), "uint8")
+    for layer in range(tensors.OUTLINES_FROM // 3 + 1):
+        net.conv(f"conv{layer}")
+        net.last.scale, net.last.zero_point = (5 if layer % 2 else 7) / 255, 0
+    report = qlint.lint(net.bytes(), config=False, select=["QL404"])
+    assert not report.findings

@@ -81,7 +81,8 @@ def attach_decoded(decoders: Iterable[Operator], file: ByteStorage) -> None:
         for tensor, indices, tables in triples:
             if tensor is ABSENT or not (_in_file(indices) and _in_file(tables)):
                 continue
-            indices.quantization = NO_QUANTIZATION  # left from the constant, and never read
+            # Its parameters are left from the constant, and never read.
+            indices.quantization, indices.outline = NO_QUANTIZATION, None
             stored = file.span(tables.offset, tables.offset + min(tables.size, _HEADER.size))
             header = _Header(*_HEADER.unpack(bytes(stored).ljust(_HEADER.size, b"\0")))
             tensor.decoding = Decoding(header.method, header.version, header.table_version)

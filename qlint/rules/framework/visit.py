@@ -58,8 +58,9 @@ class Visit(Memo):
         return [node for node in nodes if node not in self.withheld] if self.withheld else nodes
 
     def suspects(self, test: Callable[[Node], object], *wanted: str | Trait) -> list[Node]:
-        """Those of `nodes` that a test does not clear; see `Graph.suspects`."""
-        return [node for node in self.graph.suspects(test, *wanted) if node not in self.withheld]
+        """Those of `nodes` that meet a test, which is bound like that of `Graph.suspects`."""
+        nodes = filter(test, self.graph.suspects(test, *wanted))
+        return [node for node in nodes if node not in self.withheld]
 
     def scaled_tensors(self, test: Callable[[Tensor], object]) -> list[Tensor]:
         """The sound tensors that have plain scales and meet a test; see `Graph.suspects`."""
