@@ -22,6 +22,7 @@ from tests.support.helpers import lint
         ("net/conv2d_1/BiasAdd;net/conv2d/Conv2D", "conv2d_1"),
         ("net/lstm_cell/mul_55", "lstm_cell/mul_55"),
         ("StatefulPartitionedCall:0", "StatefulPartitionedCall:0"),
+        ("tico.wrappers.nn.quant_conv2d.QuantConv2d::conv2d_2", "QuantConv2d::conv2d_2"),
         ("x" * 100, "..." + "x" * 41),
         ("a\x1b[2J\nb", "a\\x1b[2J\\nb"),
     ],
@@ -71,6 +72,12 @@ def test_layers_that_would_look_alike_are_told_apart(expected):
     assert names.distinct_names(expected) == expected
 
 
+def test_a_layer_keeps_its_name_beside_the_conversion_of_its_bias():
+    layer = "net/re_lu/Relu6;net/stem/convolution;net/batch_normalization/Cast_3/ReadVariableOp1"
+    short = names.distinct_names([f"{layer}_dequant", layer], foremost=[layer])
+    assert short[layer] == "stem" != short[f"{layer}_dequant"]
+
+
 def test_no_two_names_ever_share_a_short_one():
     pieces = [
         "a",
@@ -88,7 +95,7 @@ def test_no_two_names_ever_share_a_short_one():
     chance = random.Random(0)
     for _ in range(200):
         whole = {"".join(chance.choices(pieces, k=chance.randint(1, 5))) for _ in range(30)}
-        short = names.distinct_names(sorted(whole))
+        short = names.distinct_names(sorted(whole), foremost=sorted(whole)[::3])
         assert short.keys() == whole
         assert len(set(short.values())) == len(whole)
         assert all(name and name.isprintable() for name in short.values())

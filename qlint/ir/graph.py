@@ -242,11 +242,11 @@ class Graph:
         """What reports call each layer and activation, by its whole name."""
         from qlint.support.names import distinct_names
 
-        # A module's name goes to its weighted layer, rather than to a reshape beside it.
+        # A plain name goes to the weighted layer, rather than to a conversion or reshape beside it.
         layers = [node.layer for node in self.select(Trait.LAYER)]
         made = [t.name for op in self.model.operators for t in op.outputs]
         given = [t.name for subgraph in self.model.subgraphs for t in subgraph.inputs]
-        return distinct_names(filter(None, layers + made + given))
+        return distinct_names(made + given, foremost=layers)
 
     def short_name(self, name: str) -> str:
         if name in self.short_names:

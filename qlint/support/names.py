@@ -20,6 +20,8 @@ _APPENDED = re.compile(
 _FUSED_IN = re.compile(r"(?i)batch_?norm|(^|/|_)(re_?lu6?|activation|bn)[_\d]*$|p_re_lu")
 # A model's first convolution is named like an appended word, and a dense layer may come second.
 _KERAS_LAYER = re.compile(r"(?:^|;)[^/;]+/(conv2d(?:_transpose)?(?=/)|[^;]+?(?=/Tensordot))")
+# TICO names a tensor `package.Class::node`.
+_TICO_PACKAGE = re.compile(r"(?:\w+\.)+(?=\w+::)")
 
 # Longer ways to name a layer, from the parts of its name.
 _SPELLINGS: tuple[Callable[[list[str]], str], ...] = (
@@ -43,29 +45,46 @@ def layer_name(name: str) -> str:
 
 def short_name(name: str) -> str:
     """For a name on its own. Another layer's may be the same."""
+    if "::" in name and (package := _TICO_PACKAGE.match(name)):
+        return _tail(name[package.end() :])
     own = module_path(name) or layer_name(name)
     vague = name.startswith(own) or "layer_norm" in own
     keras = _KERAS_LAYER.search(name[:_LONGEST]) if vague else None
     return _tail(keras[1] if keras else own)
 
 
-def distinct_names(names: Iterable[str]) -> dict[str, str]:
-    """A short name for each, and no two alike. Earlier names get the plainer ones."""
+def distinct_names(names: Iterable[str], foremost: Iterable[str] = ()) -> dict[str, str]:
+    """A short name for each, and no two alike. The `foremost` are told apart first."""
+    leaders = _by_short_name(foremost)
+    given: dict[str, str] = {}
+    _tell_apart(leaders, given)
+    others = _by_short_name(name for name in names if name not in given)
+    groups = {short: leaders.get(short, []) + group for short, group in others.items()}
+    _tell_apart(groups, given)
+    return given
+
+
+def _by_short_name(names: Iterable[str]) -> dict[str, list[str]]:
     alike: dict[str, list[str]] = defaultdict(list)
     for name in dict.fromkeys(names):
-        alike[short_name(name)].append(name)
-    given = {short: group[0] for short, group in alike.items() if len(group) == 1}
-    uses = Counter[str]()
-    for short, group in alike.items():
-        if len(group) == 1:
-            continue
+        if name:
+            alike[short_name(name)].append(name)
+    return alike
+
+
+def _tell_apart(alike: dict[str, list[str]], given: dict[str, str]) -> None:
+    """Add to `given` the names that it lacks. One that has no like keeps its short name."""
+    taken, uses = set(given.values()), Counter[str]()
+    for short, group in sorted(alike.items(), key=lambda item: len(item[1]) > 1):
         for name, wanted in zip(group, _most_telling(short, group), strict=True):
+            if name in given:
+                continue
             numbered = wanted
-            while numbered in given:
+            while numbered in taken:
                 uses[wanted] += 1
                 numbered = f"{wanted}#{uses[wanted] + 1}"
-            given[numbered] = name
-    return {name: short for short, name in given.items()}
+            given[name] = numbered
+            taken.add(numbered)
 
 
 def name_forms(name: str) -> set[str]:
@@ -78,7 +97,7 @@ def name_forms(name: str) -> set[str]:
 def _most_telling(short: str, group: list[str]) -> list[str]:
     """Of the ways to spell these names, the first that tells most of them apart."""
     best = [short] * len(group)
-    for spelt in _spellings(group):
+    for spelt in _spellings(group) if len(group) > 1 else ():
         best = max(best, spelt, key=lambda names: len(set(names)))
         if len(set(best)) == len(group):
             break
