@@ -198,8 +198,9 @@ _HARMLESS_CLAMP = Cause(
     level="note",
 )
 _OVERFLOWS = Cause(
-    message="{n} {bias is|biases are} clamped at the int32 limit, where the layer's sums overflow",
-    level="error",
+    "overflow",
+    "{n} {bias is|biases are} clamped at the int32 limit, so that the model's output overflows",
+    "error",
 )
 
 
@@ -209,6 +210,7 @@ _OVERFLOWS = Cause(
     "{n} {bias is|biases are} clamped at the int32 limit",
     repair="with `--reference` quantizes these layers again, with weight scales at which the "
     "biases fit.",
+    causes="overflow",
 )
 def saturated_bias(visit: Visit) -> Iterator[Problem]:
     """A bias did not fit in int32 and was clamped, even if it is stored as int64.
@@ -219,7 +221,7 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
 
     The harm is estimated from the biases of the layer's other weak channels. Where it is small, as
     for channels that a ReLU would switch off anyway, this is only a note. It is an error where the
-    overflow alone does harm, which takes no estimate.
+    overflow spoils an output of the model itself, since no later layer can make up for that.
 
     Fix: keep these layers in float.
     <leave-in-float>
@@ -233,7 +235,8 @@ def saturated_bias(visit: Visit) -> Iterator[Problem]:
         fix = requantize(
             visit.graph, node, node.weights.quantization.count > 1, from_reference=True
         )
-        own = _OVERFLOWS if overflow_error(node) >= HARMFUL_STEPS else cause
+        spoilt = node.output in visit.graph.interface[1] and overflow_error(node) >= HARMFUL_STEPS
+        own = _OVERFLOWS if spoilt else cause
         yield Problem(node, node.bias, found, "well inside int32", own, errors[node], fix=fix)
 
 

@@ -206,6 +206,8 @@ def test_a_clamped_bias_is_an_error_where_sums_overflow(sign, flips):
     channel = run("xnnpack", net).outputs[0][:, 1]
     assert (channel > net["layer"].zero_point).all() == flips  # the file says -1
     assert found(net, "error") == ["saturated-bias"] * flips
+    # Inside a network it is only likely harm: an int8 ResNet-50 works with one such channel.
+    assert found(net.dense("next"), "error") == []
 
 
 def test_floor_mod_is_judged_by_the_scales_that_it_has():
