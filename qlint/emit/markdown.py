@@ -20,9 +20,10 @@ _CELL_CHARACTERS = 500
 _ICONS = {"error": "❌", "warning": "⚠️", "note": "💡"}
 _CUT = "**The report was cut to fit GitHub's limit.** `--format html` and `json` hold all of it."
 _ROWS_LEFT_OUT = "\n\n... {:,} more"
+_PIPE, _SPELT_PIPE = r"\|", r"\\x7c"
 
-# When space runs out, the last of these go first.
-_VERDICT, _MODELS, _ERRORS, _WARNINGS, _NOTES, _NOTICES, _SITES, _CHANGES, _LAYERS = range(9)
+# When space runs out, the last of these go first. No block ranks before one that it needs.
+_VERDICT, _ERRORS, _WARNINGS, _NOTES, _NOTICES, _HELP, _SITES, _CHANGES, _LAYERS = range(9)
 _RANKS = {"error": _ERRORS, "warning": _WARNINGS, "note": _NOTES}
 
 # Words and numbers in which GitHub finds no markup, link, mention, emoji or reference.
@@ -37,7 +38,6 @@ class _Block(NamedTuple):
     rows: Sequence[str] = ()  # lines after the head, of which the last may be cut
     unlisted: int = 0  # rows that were left out beforehand
     tail: str = ""
-    needs: "_Block | None" = None  # the heading without which it means nothing
 
 
 def render(report: Report, style: Style) -> str:
@@ -56,7 +56,7 @@ def _blocks(report: Report, style: Style) -> Iterator[_Block]:
         if findings or model.error or not (style.quiet or (several and model.plain)):
             yield from _model(model, findings, helps, style)
     if several and not style.quiet:
-        yield _table(_NOTICES, summary_table(report, style.verbose), "### All models\n\n")
+        yield _table(_HELP, summary_table(report, style.verbose), "### All models\n\n")
     if notices := style.notices(report):
         yield _Block(_NOTICES, "### Notices\n", [f"- {_text(note)}" for note in notices])
 
@@ -66,7 +66,9 @@ def _model(
 ) -> Iterator[_Block]:
     title = f"### {_code(model.title)}{f' (line {model.line})' if model.line else ''}"
     if model.error:
-        yield _Block(_MODELS, f"{title}\n\n{_ICONS['error']} **Not checked:** {_text(model.error)}")
+        yield _Block(
+            _VERDICT, f"{title}\n\n{_ICONS['error']} **Not checked:** {_text(model.error)}"
+        )
         return
     lines = [title, "", _prose(model.description), ""]
     for name, target in model.targets.items():
@@ -76,18 +78,17 @@ def _model(
     if model.accuracy:
         first, *rest = map(_text, model.accuracy.lines())
         lines += [f"- **accuracy** {first}", *(f"  - {line}" for line in rest)]
+    if model.fixed:
+        lines.append(f"- **repaired**: {_text(model.fixed.headline)}")
+        lines += (f"  - {_text(line)}" for line in model.fixed.lines())
     worst = max((finding.level for finding in findings), key=LEVELS.index, default="note")
-    heading = _Block(_RANKS[worst], "\n".join(lines).rstrip())
-    yield heading
-    if fixed := model.fixed:
-        words = "<br>".join(map(_text, (fixed.headline, *fixed.lines())))
-        yield _table(_MODELS, edit_table(fixed), f"**Repaired:** {words}\n\n")._replace(
-            needs=heading
-        )
+    yield _Block(_RANKS[worst], "\n".join(lines).rstrip())
+    if model.fixed:
+        yield _table(_SITES, edit_table(model.fixed))
     for finding in findings:
-        yield from _finding(finding, next(helps), heading, style)
+        yield from _finding(finding, next(helps), style)
     if not style.quiet:
-        yield from (block._replace(needs=heading) for block in _review(model, style))
+        yield from _review(model, style)
 
 
 def _review(model: ModelReport, style: Style) -> Iterator[_Block]:
@@ -120,20 +121,17 @@ def _comparison(model: ModelReport, comparison: Comparison, style: Style) -> Ite
         yield _Block(_LAYERS, head, lists, tail="\n\n</details>")
 
 
-def _finding(
-    finding: Finding, advice: list[str], heading: _Block, style: Style
-) -> Iterator[_Block]:
+def _finding(finding: Finding, advice: list[str], style: Style) -> Iterator[_Block]:
     label = f"{_ICONS[finding.level]} **{finding.level} {finding.code}** `{finding.rule.name}`"
-    lead = _Block(_RANKS[finding.level], f"{label}: {_prose(finding.message)}", needs=heading)
-    yield lead
+    yield _Block(_RANKS[finding.level], f"{label}: {_prose(finding.message)}")
     sites = site_table(finding, None if style.verbose else _SITES_SHOWN)
     if sites.headings:
         unlisted = len(finding.sites) - len(sites.rows)
-        yield _table(_SITES, sites)._replace(unlisted=unlisted, needs=lead)
+        yield _table(_SITES, sites)._replace(unlisted=unlisted)
     steps = "<br>".join(map(_prose, advice))
     # An indented block, which no line of it can close as one could a fence.
     code = "".join(f"\n>     {printable(line)}" for line in finding.snippet)
-    yield _Block(_NOTICES, f"> **Help:** {steps}" + (code and f"\n>{code}"), needs=lead)
+    yield _Block(_HELP, f"> **Help:** {steps}" + (code and f"\n>{code}"))
 
 
 def _table(rank: int, table: Table, before: str = "") -> _Block:
@@ -150,11 +148,11 @@ def _table(rank: int, table: Table, before: str = "") -> _Block:
     return _Block(rank, head, list(map(line, table.rows)))
 
 
-_PIPE, _SPELT_PIPE = r"\|", r"\\x7c"
-
-
 def _fit(blocks: list[_Block], limit: int) -> Iterator[str]:
-    """Keep what matters most, in the order given."""
+    """Keep what matters most, in the order given.
+
+    It stops at the first block that does not fit, since a later one may refer to that.
+    """
     room = limit - _size(_CUT)
     kept: dict[int, str] = {}
     cut = False
@@ -165,13 +163,14 @@ def _fit(blocks: list[_Block], limit: int) -> Iterator[str]:
             if (room_for_rows := room_for_rows - _size(row)) < 0:
                 break
             rows.append(row)
-        orphan = block.needs is not None and id(block.needs) not in kept
-        cut = cut or orphan or room_for_rows < 0
-        if not orphan and (rows or room_for_rows >= 0):
+        cut = room_for_rows < 0
+        if rows or not cut:
             more = block.unlisted + len(block.rows) - len(rows)
             text = "\n".join([block.head, *rows]) + (_ROWS_LEFT_OUT.format(more) if more else "")
             kept[id(block)] = text + block.tail
             room -= _size(kept[id(block)])
+        if cut:
+            break
     yield from (kept[id(block)] for block in blocks if id(block) in kept)
     if cut:
         yield _CUT

@@ -105,3 +105,21 @@ def test_verbose_has_the_room_of_a_step_summary():
     text = markdown(per_tensor(1500), verbose=True, granularity="channel", layers=True)
     assert COMMENT_BYTES < len(text.encode()) <= STEP_SUMMARY_BYTES
     assert text.count("`層1499`") == 2
+
+
+def test_a_cut_report_refers_to_no_help_that_was_cut(monkeypatch):
+    report = qlint.lint([Net(dtype="float32").conv("conv").bytes()] * 2, config=False)
+    whole = qlint.render(report, "markdown")
+    assert r"see \[1\] above" in whole
+    for limit in range(200, len(whole), 20):
+        monkeypatch.setattr("qlint.emit.markdown.COMMENT_BYTES", limit)
+        text = qlint.render(report, "markdown")
+        assert r"see \[1\] above" not in text or r"**Help:** \[1\]" in text
+
+
+def test_notices_outlast_help_and_the_table_of_models():
+    report = qlint.lint([Net().conv("conv").bytes()] * 1500, config=False)
+    report.gaps += (f"part {number} was not checked" for number in range(10))
+    text = qlint.render(report, "markdown")
+    assert "cut to fit" in text
+    assert text.count("was not checked") == 10

@@ -56,6 +56,14 @@ def test_every_format_marks_what_is_fixable_and_says_what_was_repaired(format):
     assert "QL332 repaired" in repaired or format == "gitlab"  # which has no notices
 
 
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_reports_for_people_list_the_edits_and_the_proof(format):
+    report = qlint.lint(faulty().bytes(), fix=True)
+    fixed, text = report.models[0].fixed, qlint.render(report, format)
+    assert fixed.edits[0].edit in text
+    assert list(fixed.lines())[-1] in text
+
+
 @pytest.mark.parametrize(
     "way", ["healthy", "--ignore=QL332", "--select=QL1", "ignores", "baseline"]
 )
