@@ -60,7 +60,10 @@ class Details:
             found += _options(dict(before), dict(after))
         if old.version != new.version and not recast:
             found.append(("options", str(old.version), str(new.version), None, "version"))
-        if place in self._reordered:
+        if old.subgraph != new.subgraph:  # so it runs when another one is called
+            homes = f"subgraph {old.subgraph}", f"subgraph {new.subgraph}"
+            found.append(("order", *homes, None, None))
+        elif place in self._reordered:
             found.append(("order", "", "", None, None))
         return list(dict.fromkeys(found)) if len(found) > 1 else found
 
@@ -100,6 +103,8 @@ class Details:
         same_signature = (was.signature or was.shape) == (now.signature or now.shape)
         if was.shape != now.shape or not same_signature or (typed and not same_type):
             found.append(("shape", _described(was), _described(now), _index(now), part))
+        if was.variable != now.variable:  # only a variable keeps its values until the next run
+            found.append(("wiring", "", "", _index(now), part))
         # A runtime takes one that has stored data for read-only.
         if (was.size or now.size) and old.digests.get(was) != new.digests.get(now):
             found.append((_CONSTANT, "", "", _index(now), part))

@@ -32,6 +32,8 @@ class Snapshot:
         # the layer which reads it. This has the stored tensor, and what is done to it on the way.
         self.prepared: dict[Tensor, tuple[Tensor, tuple[Hashable, ...]]] = {}
         for node in graph.select(Trait.UNPACKS, Trait.CONVERTS, "CUSTOM"):
+            if _is_read_too_early(node, graph):
+                continue  # its reader does not get the constant
             if node.op.custom_code == TFLM_DECODE:
                 self._decode(node)
             elif node.opcode != "CUSTOM":
@@ -76,6 +78,11 @@ class Snapshot:
             readable = all(values is not None for *_, values in parts)
             return (blocks.size, blocks.shape, blocks.axes, parts) if readable else None
         return None if it.opaque else ()
+
+
+def _is_read_too_early(maker: Node, graph: Graph) -> bool:
+    readers = (node for made in maker.op.outputs for node in graph.consumers.get(made, ()))
+    return any(reader.op.index < maker.op.index for reader in readers)
 
 
 def _sources(graph: Graph) -> dict[Tensor, Source]:

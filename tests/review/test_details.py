@@ -67,6 +67,7 @@ def rescale(name, factor=1.5):
         (rescale("b", 1 + 2**-22), ("parameters", "b", "output 0")),
         (lambda net: setattr(net["offset"], "zero_point", 1), ("parameters", "add", "input 1")),
         (lambda net: setattr(net["b"], "shape", (1, 4, 16, 4)), ("shape", "b", "output 0")),
+        (lambda net: setattr(net["b"], "variable", True), ("wiring", "b", "output 0")),
         (option("a", dilation_w_factor=2), ("options", "a", "dilation_w_factor")),
         (option("a", padding="VALID"), ("options", "a", "padding")),
         (
@@ -153,6 +154,23 @@ def test_the_ends_of_a_called_subgraph():
     ]
 
 
+def test_layers_that_moved_to_another_subgraph():
+    def build():
+        net = twins()
+        for number in (1, 2):
+            setup = net.subgraph(f"setup{number}")
+            handle = setup.tensor(f"handle{number}", (), "resource")
+            setup.op("VAR_HANDLE", [], [handle])
+            setup.op("ASSIGN_VARIABLE", [handle, setup.constant("start", [number], "float32")], [])
+        net.main.op("CALL_ONCE", [], [], init_subgraph_index=1)
+        return net
+
+    def swap(net):
+        net.subgraphs[1], net.subgraphs[2] = net.subgraphs[2], net.subgraphs[1]
+
+    assert ("order", "handle1", None) in edited(build, swap)
+
+
 def test_another_custom_operator():
     old, new = twins("CUSTOM"), twins("CUSTOM")
     old.operator("p").custom_code, new.operator("p").custom_code = "one", "other"
@@ -173,6 +191,10 @@ def test_a_constant_behind_a_dequantize_is_its_layers():
         ("weight-values", "fc", "input 1")
     ]
     assert edited(weight_only, rescale("fc/weights")) == [("parameters", "fc", "input 1")]
+
+
+def test_a_layer_that_runs_before_its_weights_are_dequantized():
+    assert ("wiring", "fc", "input 1") in edited(weight_only, lambda n: n.main.operators.reverse())
 
 
 @pytest.mark.parametrize(
