@@ -45,7 +45,7 @@ def measure(request: Request, progress: Progress | None) -> Accuracy:
 def _messages(request: Request) -> Iterator[Accuracy | Step]:
     step = Step("starting LiteRT")
     command = [sys.executable, "-P", "-m", "qlint.measure.child"]
-    environment = _MALLOC | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = _MALLOC | os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     with (
         tempfile.TemporaryFile() as log,
         Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, env=environment) as child,

@@ -43,6 +43,11 @@ def test_a_model_that_litert_refuses_is_a_message():
     assert "LiteRT cannot run the model: quantized_dim" in report(net, samples="synthetic").error
 
 
+def test_the_caller_may_have_put_a_path_object_on_its_import_path(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    assert report(Net().conv("conv"), samples="synthetic").accuracy.samples == 16
+
+
 def test_a_model_that_never_ends_is_stopped():
     error = report(endless(), samples="synthetic", time_limit=3).error
     assert "one step took over 3 s" in error
