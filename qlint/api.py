@@ -19,6 +19,8 @@ Path = str | os.PathLike[str]
 Model = Path | bytes | bytearray | memoryview
 Words = str | list[str] | tuple[str, ...]
 
+_BYTES = bytes | bytearray | memoryview
+
 
 class Options(TypedDict, total=False):
     """The types of the settings that `lint` takes. None is the same as leaving one out."""
@@ -84,9 +86,6 @@ def render(report: Report, format: str = "text", *, verbose: bool = False) -> st
     """The report as the command prints it with `--format`."""
     with needing_working_folder():
         return render_styled(report, report_format(format), Style(verbose=verbose))
-
-
-_BYTES = bytes | bytearray | memoryview
 
 
 def _source(model: Model) -> Source:

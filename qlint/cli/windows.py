@@ -18,10 +18,8 @@ def expanded(paths: list[str]) -> list[str]:
 
     found = []
     for path in paths:
-        pattern = os.path.expanduser(path)
-        found += (
-            [path] if os.path.lexists(path) else sorted(glob(pattern, recursive=True)) or [path]
-        )
+        matches = [] if os.path.lexists(path) else glob(os.path.expanduser(path), recursive=True)
+        found += sorted(matches) or [path]
     return found
 
 

@@ -136,11 +136,9 @@ def anchored(layer: Values, folder: str) -> Values:
     """Make a settings file's paths relative to the file, not to the working folder."""
 
     def anchor(path: str) -> str:
-        return (
-            path
-            if path == "-"
-            else os.path.normpath(os.path.join(folder, values.written_path(path)))
-        )
+        if path == "-":
+            return path
+        return os.path.normpath(os.path.join(folder, values.written_path(path)))
 
     for key, value in layer.items():
         with blaming(key):

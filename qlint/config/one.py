@@ -26,9 +26,8 @@ def read_one_config(path: str) -> OneConfig:
         for (name, _), uses in Counter((layer.name, layer.alternate) for layer in layers).items():
             if uses > 1:
                 raise UsageError(f"the layer {name!r} is named twice")
-        dtype, granularity = map(
-            document.get, ("default_quantization_dtype", "default_granularity")
-        )
+        dtype = document.get("default_quantization_dtype")
+        granularity = document.get("default_granularity")
         return OneConfig(
             path,
             None if dtype is None else _dtype(dtype),

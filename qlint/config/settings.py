@@ -200,14 +200,15 @@ def _one_config(merged: Values) -> OneConfig | None:
 def _sampling(merged: Values, fix: bool) -> Sampling | None:
     """A repair is proved on made-up samples, if there are no others."""
     if "samples" not in merged:
-        for key in ("min-snr", "min-agreement", "pixels", *["reference"] * (not fix)):
-            if key in merged:
+        for key in ("min-snr", "min-agreement", "pixels", "reference"):
+            if key in merged and not (fix and key == "reference"):
                 raise UsageError(
                     f"--{key} needs --samples; if you have none, --samples {SYNTHETIC}"
                 )
         if not fix:
             return None
-    if not all(map(find_spec, ("ai_edge_litert", "PIL", *["circle_schema"] * fix))):
+    needed = ("ai_edge_litert", "PIL", "circle_schema") if fix else ("ai_edge_litert", "PIL")
+    if not all(map(find_spec, needed)):
         raise UsageError(
             f"{'--fix' if fix else '--samples'} runs the model, which takes the extra "
             "tflite-qlint[run]; in qlint's folder, run: pip install '.[run]'"

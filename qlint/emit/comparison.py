@@ -113,10 +113,12 @@ def change_rows(model: ModelReport, comparison: Comparison, verbose: bool) -> li
     for effect in _EFFECTS:
         for kind in _SUBJECTS:
             changes = kinds[effect, kind]
-            if retraining and changes and kind in _NUMBERS:
-                rows += [retraining] * (kind == "weight-values")
-            else:
-                rows += (_row([it], True) for it in changes) if verbose else _shared(changes)
+            if verbose:
+                rows += (_row([it], with_part=True) for it in changes)
+            elif not (retraining and kind in _NUMBERS):
+                rows += _shared(changes)
+            elif changes and kind == "weight-values":
+                rows.append(retraining)
     rows += _finding_rows("new", comparison.new, verbose)
     rows += _finding_rows("fixed", comparison.fixed, verbose)
     return rows

@@ -15,7 +15,7 @@ from markupsafe import Markup, escape
 from qlint.emit import Style, plots
 from qlint.emit.comparison import change_rows, comparison_summary
 from qlint.emit.html_layouts import Layouts
-from qlint.emit.review import layer_table
+from qlint.emit.layer_table import layer_table
 from qlint.emit.tables import Table, edit_table, site_table, summary_table
 from qlint.report.findings import LEVELS, Finding, ModelReport, Report, Site
 from qlint.support.version import VERSION

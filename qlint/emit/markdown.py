@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qlint.emit import Style
 from qlint.emit.comparison import change_rows, change_table, comparison_summary
-from qlint.emit.review import layer_table
+from qlint.emit.layer_table import layer_table
 from qlint.emit.tables import Table, edit_table, site_table, summary_table
 from qlint.report.findings import LEVELS, Comparison, Finding, ModelReport, Report
 from qlint.support.wording import printable
@@ -20,7 +20,6 @@ _CELL_CHARACTERS = 500
 _ICONS = {"error": "❌", "warning": "⚠️", "note": "💡"}
 _CUT = "**The report was cut to fit GitHub's limit.** `--format html` and `json` hold all of it."
 _ROWS_LEFT_OUT = "\n\n... {:,} more"
-_PIPE, _SPELT_PIPE = r"\|", r"\\x7c"
 
 # When space runs out, the last of these go first. No block ranks before one that it needs.
 _VERDICT, _ERRORS, _WARNINGS, _NOTES, _NOTICES, _HELP, _SITES, _CHANGES, _LAYERS = range(9)
@@ -113,8 +112,10 @@ def _comparison(model: ModelReport, comparison: Comparison, style: Style) -> Ite
     lists = []
     for row in rows:
         if row.tally and row.places and not row.is_all:
-            values = [f"{_text(row.before)} to {_text(row.after)}"] * bool(row.before and row.after)
-            lists.append(f"- {', '.join([row.change, _text(row.what), *values])}:")
+            words = [row.change, _text(row.what)]
+            if row.before and row.after:
+                words.append(f"{_text(row.before)} to {_text(row.after)}")
+            lists.append(f"- {', '.join(words)}:")
             lists += (f"  - {_code(place.words)}" for place in row.places)
     if lists:
         head = "<details><summary>The layers behind each count</summary>\n"
@@ -139,13 +140,15 @@ def _table(rank: int, table: Table, before: str = "") -> _Block:
 
     def line(cells: Sequence[str]) -> str:
         written = (write(cell) for write, cell in zip(writers, cells, strict=True))
-        # Parsers disagree on whether a pipe after two backslashes ends the cell.
-        return (
-            f"| {' | '.join(c.replace(_PIPE, _SPELT_PIPE).replace('|', _PIPE) for c in written)} |"
-        )
+        return f"| {' | '.join(map(_cell, written))} |"
 
     head = f"{before}| {' | '.join(map(_prose, table.headings))} |\n|{'---|' * len(writers)}"
     return _Block(rank, head, list(map(line, table.rows)))
+
+
+def _cell(text: str) -> str:
+    """Parsers disagree on whether a pipe after two backslashes ends the cell."""
+    return text.replace(r"\|", r"\\x7c").replace("|", r"\|")
 
 
 def _fit(blocks: list[_Block], limit: int) -> Iterator[str]:

@@ -57,12 +57,13 @@ def summary_table(report: Report, verbose: bool) -> Table:
             printable(model.title),
             *(("", "", "") if model.error else (model.scheme, model.io, model.granularity)),
             model.result,
-            *[printable(model.settings or "none")] * verbose,
+            printable(model.settings or "none"),
         ]
         for model in report.models
     ]
-    headings = ("model", "scheme", "I/O", "granularity", "result", *["settings"] * verbose)
-    return Table(headings, [[cell or "" for cell in row] for row in rows])
+    headings = ("model", "scheme", "I/O", "granularity", "result", "settings")
+    shown = len(headings) if verbose else len(headings) - 1
+    return Table(headings[:shown], [[cell or "" for cell in row[:shown]] for row in rows])
 
 
 def edit_table(fixed: "Fixed") -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from qlint.emit.columns import lay_out, widest
-from qlint.emit.review import PLACES, layer_table
+from qlint.emit.layer_table import PLACES, layer_table
 from qlint.report.findings import ModelReport
 
 WIDTH = 100

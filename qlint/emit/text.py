@@ -22,11 +22,8 @@ def render(report: Report, style: Style) -> str:
     helps = style.helps(report)
     for model in report.models:
         if style.quiet:
-            blocks += (
-                _model(model, model.failures, helps, style)
-                if model.failures or model.error or model.fixed
-                else ()
-            )
+            if model.failures or model.error or model.fixed:
+                blocks += _model(model, model.failures, helps, style)
         elif not (several and model.plain):
             blocks += _model(model, model.findings, helps, style)
     if several and not style.quiet:

@@ -53,9 +53,9 @@ def images(
     """The images as one array, and what was assumed to make it."""
     shape = port.tensor.shape
     planar = len(shape) == 4 and shape[3] not in _MODES and shape[1] in _MODES
-    extents = (
-        (*shape[2:], shape[1]) if planar else (*shape[1:], 1) if len(shape) == 3 else shape[1:]
-    )
+    extents = (*shape[2:], shape[1]) if planar else shape[1:]
+    if len(extents) == 2:  # a grey image needs no axis for its channel
+        extents = (*extents, 1)
     if len(extents) != 3 or extents[2] not in _MODES or min(extents[:2]) < 2:
         raise ModelError(
             f"{folder} holds images, but the input '{port.name[:60]}' has shape "

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from qlint.ir.graph import Graph
-from qlint.ir.model import Model, Tensor
+from qlint.ir.model import Model, Signature, Tensor
 from qlint.reader.files import STDIN, load_beside
 from qlint.reader.model.decode import read_model
 from qlint.rewrite.document import Document, changed, inline_external, pack, schema, unpack
@@ -78,15 +78,13 @@ def _external(path: str, tensor: Tensor) -> bytes:
 
 def _entries(model: Model) -> list[Entry]:
     signatures = {s.subgraph: s for s in reversed(model.signatures)}
+    called = [it for it in model.subgraphs if it.index in signatures] or model.subgraphs[:1]
     entries = []
-    for subgraph in model.subgraphs:
-        signature = signatures.get(subgraph.index)
-        if signature or (
-            subgraph.index == 0 and not signatures.keys() & range(len(model.subgraphs))
-        ):
-            inputs, outputs = (signature.inputs, signature.outputs) if signature else ((), ())
-            ports = _ports(subgraph.inputs, inputs), _ports(subgraph.outputs, outputs)
-            entries.append(Entry(signature.key if signature else "", subgraph.index, *ports))
+    for subgraph in called:
+        signature = signatures.get(subgraph.index) or Signature("", subgraph.index, (), ())
+        inputs = _ports(subgraph.inputs, signature.inputs)
+        outputs = _ports(subgraph.outputs, signature.outputs)
+        entries.append(Entry(signature.key, subgraph.index, inputs, outputs))
     return entries
 
 

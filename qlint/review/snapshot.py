@@ -81,8 +81,8 @@ class Snapshot:
 
 
 def _is_read_too_early(maker: Node, graph: Graph) -> bool:
-    readers = (node for made in maker.op.outputs for node in graph.consumers.get(made, ()))
-    return any(reader.op.index < maker.op.index for reader in readers)
+    first_readers = (graph.consumers[it][0] for it in maker.op.outputs if it in graph.consumers)
+    return any(reader.op.index < maker.op.index for reader in first_readers)
 
 
 def _sources(graph: Graph) -> dict[Tensor, Source]:

@@ -190,5 +190,6 @@ def _sentence(error: Exception) -> str:
     from traceback import extract_tb
 
     frames = extract_tb(error.__traceback__)
-    culprit = next((frame for frame in frames if "rules" in frame.filename), frames[-1])
+    rules = os.path.join("qlint", "rules", "")
+    culprit = next((frame for frame in frames if rules in frame.filename), frames[-1])
     return f"internal error in {culprit.name}: {error!r}; this is a bug in qlint, please report it"

@@ -67,10 +67,8 @@ def check_model(
         if settings.summary:
             from qlint.review.summary import summarize_layers, summarize_ports
 
-            report.layers, report.shows_layers = (
-                summarize_layers(visit, not is_old),
-                settings.layers,
-            )
+            report.layers = summarize_layers(visit, with_bits=not is_old)
+            report.shows_layers = settings.layers
             report.inputs, report.outputs = map(summarize_ports, graph.interface)
         if old:
             from qlint.review.compare import Comparand, Comparer

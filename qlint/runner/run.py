@@ -153,7 +153,7 @@ class Run:
     def _empty_folders(self, models: list[ModelReport]) -> list[ModelReport]:
         if not self._folders or self._config.get("allow-no-models"):
             return []
-        but = ", where --fix passes over .fixed files" * self._config.fixes
+        but = ", where --fix passes over .fixed files" if self._config.fixes else ""
         fruitful = {os.path.abspath(model.path) for model in models}
         return [
             ModelReport(folder, error=f"no model was found in this folder{but}")

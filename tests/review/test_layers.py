@@ -171,5 +171,5 @@ def test_a_default_run_builds_and_imports_nothing_for_the_views():
     )
     arguments = [sys.executable, "-c", script, SAMPLES / "yolo_int8_perchannel.tflite"]
     loaded = set(subprocess.check_output(arguments, cwd=ROOT, text=True).split())
-    views = ("layers", "review", "changes", "runner.old_models", "emit.review", "emit.html")
+    views = ("layers", "review", "changes", "runner.old_models", "emit.layer_table", "emit.html")
     assert loaded.isdisjoint({"jinja2", *(f"qlint.{name}" for name in views)})
