@@ -16,6 +16,7 @@ from tests.support.helpers import lint
         ("net/re_lu_14/Relu6;net/batch_normalization_4/batchnorm/add_1;net/dw/depthwise", "dw"),
         ("net/dense/MatMul;net/dense/BiasAdd", "dense"),
         ("net/expand/relu6/Relu6", "expand"),
+        ("net/ff2/Tensordot;net/ff2/BiasAdd", "ff2"),
         ("net/add", "net/add"),
         ("net/layer_normalization_1/add_1;net/ff1/Tensordot;net/ff1/BiasAdd", "ff1"),
         ("net/re_lu/Relu;net/batch_normalization/FusedBatchNormV3;net/conv2d/Conv2D1", "conv2d"),

@@ -14,6 +14,7 @@ class Converter(NamedTuple):
     name: str | None  # docs/usage.md lists them
     framework: str | None  # that the model was written in, as far as the converter knew
     format: str
+    scheme: str  # that it was set to write
 
 
 class _Conversion(NamedTuple):
@@ -49,16 +50,20 @@ _ADDED = {"QUANTIZE": "_quantized", "DEQUANTIZE": "_dequant"}
 
 
 def identify(graph: Graph) -> Converter:
+    scheme = detect_scheme(graph)
+    return Converter(*_tool_and_framework(graph, scheme), graph.model.format, scheme)
+
+
+def _tool_and_framework(graph: Graph, scheme: str) -> tuple[str | None, str | None]:
     model = graph.model
     description = model.provenance.description()
     if description in _PYTORCH_EXPORTERS:
-        return Converter(_PYTORCH_EXPORTERS[description], "pytorch", model.format)
-    scheme = detect_scheme(graph)
+        return _PYTORCH_EXPORTERS[description], "pytorch"
     # ONE's other tools write this too, but only a model from elsewhere has int8 activations.
     if description == "ONE-luci/export" and scheme != "int8":
-        return Converter("one", None, model.format)
+        return "one", None
     if description not in _TENSORFLOWS:
-        return Converter(None, None, model.format)
+        return None, None
     conversion = _conversion(model)
     names = "\n".join(tensor.name for tensor in model.tensors[:_NAMES_SEARCHED])
     framework = _framework(model, conversion, names)
@@ -71,7 +76,7 @@ def identify(graph: Graph) -> Converter:
         name = "litert-torch" if framework == "pytorch" else "tensorflow"
     else:
         name = _by_operators(graph, framework, converted_as_float=conversion is not None)
-    return Converter(name, framework, model.format)
+    return name, framework
 
 
 def _conversion(model: Model) -> _Conversion | None:

@@ -111,6 +111,12 @@ def may_cost(edit: Edit) -> bool:
     return isinstance(edit, Requantize | Convert | ConvertPort) and not needs_reference(edit)
 
 
+def is_dynamic_depthwise(node: Node) -> bool:
+    """TFLite's kernel for such a layer reads a scale for each channel."""
+    is_dynamic = node.input.dtype in FLOATS and node.weights.dtype in NARROW
+    return is_dynamic and node.opcode == "DEPTHWISE_CONV_2D"
+
+
 def requantize(
     graph: Graph, node: Node, per_channel: bool, from_reference: bool = False
 ) -> Requantize | None:
@@ -119,11 +125,8 @@ def requantize(
     readable = weights.storage and weights.dtype in NARROW and weights.quantized
     if node.bias.dtype in INTEGER_RANGE and node.bias.constant:
         readable = readable and node.bias.storage and node.input.quantization.scale > 0
-    if per_channel:  # TFLite's uint8 kernels take only one scale
-        refused = weights.dtype == "uint8"
-    else:  # and its dynamic-range depthwise kernel reads one for each channel
-        is_dynamic = node.input.dtype in FLOATS and weights is node.weights
-        refused = is_dynamic and node.opcode == "DEPTHWISE_CONV_2D"
+    # TFLite's uint8 kernels take only one scale.
+    refused = weights.dtype == "uint8" if per_channel else is_dynamic_depthwise(node)
     single = len(node.operands("weights", "kernel")) == 1
     possible = readable and single and not (refused and graph.model.format == "tflite")
     return Requantize(node, per_channel, from_reference) if possible else None

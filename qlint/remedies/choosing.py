@@ -32,6 +32,8 @@ def lines_on(topic: str, converter: Converter | None) -> list[str]:
             for line in (f"{opcode}: {words}", *(lines_on(inner, converter) if inner else ()))
         ]
     row = TOPICS[topic]
+    if converter and (line := table.QUANTIZER_BY_SCHEME.get((topic, converter.scheme))):
+        row = row | {QUANTIZER: line}
     readers = _readers(converter)
     if converter is None or converter.name not in LABELS:
         own = [key for key in row if key in (OTHERS, *readers) and row[key] not in ("", CANNOT)]

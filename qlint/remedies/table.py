@@ -42,6 +42,10 @@ def _in_float(layers: str, operator: str) -> str:
     return f'q.update_quantization_recipe({layers}, "{operator}", algorithm_key="no_quantize")'
 
 
+def _one_scale(config: str, operator: str, bits: str) -> str:
+    return f'after the recipe, add q.add_{config}_config(".*", "{operator}", {bits}, "TENSORWISE")'
+
+
 def _only_quantizer(line: str) -> dict[str, str]:
     return {TENSORFLOW: CANNOT, QUANTIZER: line, PT2E: CANNOT}
 
@@ -124,17 +128,11 @@ TOPICS: dict[str, dict[str, str]] = {
     },
     "per-tensor-dense": {
         TENSORFLOW: f"set {_DENSE_SWITCH}",
-        QUANTIZER: 'after the recipe, set "FULLY_CONNECTED" to QuantGranularity.TENSORWISE, as in '
-        'q.add_static_config(".*", "FULLY_CONNECTED", 8, 8, "TENSORWISE")',
+        QUANTIZER: _one_scale("static", "FULLY_CONNECTED", "8, 8"),
         PT2E: f"use {_PT2E_CONFIG}(is_per_channel=False), which applies to convolutions too",
     },
-    "per-tensor-matmul": {
-        QUANTIZER: 'after the recipe, add q.add_static_config(".*", "BATCH_MATMUL", 8, 8, '
-        '"TENSORWISE")'
-    },
-    "per-tensor-int4": _only_quantizer(
-        'after the recipe, add q.add_static_config(".*", "FULLY_CONNECTED", 8, 4, "TENSORWISE")'
-    ),
+    "per-tensor-matmul": {QUANTIZER: _one_scale("static", "BATCH_MATMUL", "8, 8")},
+    "per-tensor-int4": _only_quantizer(_one_scale("static", "FULLY_CONNECTED", "8, 4")),
     "per-tensor-weight-only": _only_quantizer(
         'q.add_weight_only_config(".*", "*", 8, "TENSORWISE")'
     ),
@@ -213,6 +211,14 @@ TOPICS: dict[str, dict[str, str]] = {
     "fused-lstm": {KERAS: "tf_keras's LSTM with a fixed batch size becomes one operator"},
     "unroll": {KERAS: "give the recurrent layer unroll=True"},
     "int32-indices": {KERAS: "as in tf.argmax(x, output_type=tf.int32)"},
+}
+
+# LiteRT Quantizer's lines above are for int8, and would turn a model of these schemes into a mix.
+QUANTIZER_BY_SCHEME = {
+    ("per-tensor-dense", "int16"): _one_scale("static", "FULLY_CONNECTED", "16, 8"),
+    ("per-tensor-dense", "dynamic-range"): _one_scale("dynamic", "FULLY_CONNECTED", "8"),
+    ("per-tensor-dense", "weight-only"): _one_scale("weight_only", "FULLY_CONNECTED", "8"),
+    ("per-tensor-matmul", "int16"): _one_scale("static", "BATCH_MATMUL", "16, 8"),
 }
 
 _ACTIVATION = "use ReLU or SiLU in its place, and retrain."

@@ -1,4 +1,4 @@
-"""QL2xx: how many scales a tensor has. `qlint.granularity` finds the misses; these word them."""
+"""QL2xx: how many scales a tensor has. The verifier finds the misses; these word them."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from qlint.analysis.granularity.readings import OneReading, Reading
 from qlint.analysis.granularity.verifier import Miss, misses
 from qlint.analysis.measures import full_scale
 from qlint.analysis.peaks import measure_peaks
-from qlint.ir.edits import requantize
+from qlint.ir.edits import is_dynamic_depthwise, requantize
 from qlint.ir.graph import Node
 from qlint.rules.framework.rule import USUAL, Cause, Problem, rule
 from qlint.rules.framework.visit import Visit
@@ -112,6 +112,11 @@ def per_tensor_dense(visit: Visit) -> Iterator[Problem]:
 
 
 _ONLY_DENSE = Cause(help="quantize the float model again.\n<per-tensor-dense>")
+_DYNAMIC_DEPTHWISE = Cause(
+    help="LiteRT computes wrong numbers if a dynamic-range DEPTHWISE_CONV_2D has one scale. "
+    "Accept those with --granularity DEPTHWISE_CONV_2D=any, or quantize the activations too.\n"
+    "<int8>"
+)
 
 
 @rule(
@@ -131,7 +136,12 @@ def per_channel_weights(visit: Visit) -> Iterator[Problem]:
     <per-tensor>
     """
     missed = _of_kind(visit, "layer")
-    cause = _ONLY_DENSE if all(miss.node.opcode == "FULLY_CONNECTED" for miss in missed) else USUAL
+    if visit.model.format == "tflite" and any(is_dynamic_depthwise(m.node) for m in missed):
+        cause = _DYNAMIC_DEPTHWISE
+    elif all(miss.node.opcode == "FULLY_CONNECTED" for miss in missed):
+        cause = _ONLY_DENSE
+    else:
+        cause = USUAL
     for miss in missed:
         fix = requantize(visit.graph, miss.node, per_channel=False)
         yield _problem(miss, cause)._replace(fix=fix)

@@ -83,7 +83,7 @@ def check_model(
         if model.format == "tflite" and not engine.errors_on_litert:
             report.oldest_release = oldest_release(graph, visit.survey)
         if findings or settings.names_converter:
-            report.converter, report.framework, _ = visit.converter
+            report.converter, report.framework = visit.converter.name, visit.converter.framework
         if proposals is not None:
             proposals += engine.proposals
     report.findings = sorted(findings, key=lambda finding: -LEVELS.index(finding.level))

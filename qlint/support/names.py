@@ -50,7 +50,7 @@ def short_name(name: str) -> str:
     own = module_path(name) or layer_name(name)
     vague = name.startswith(own) or "layer_norm" in own
     keras = _KERAS_LAYER.search(name[:_LONGEST]) if vague else None
-    return _tail(keras[1] if keras else own)
+    return _tail(keras[1] if keras else own.removesuffix("/Tensordot"))
 
 
 def distinct_names(names: Iterable[str], foremost: Iterable[str] = ()) -> dict[str, str]:

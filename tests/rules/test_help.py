@@ -103,6 +103,26 @@ def test_what_a_converter_cannot_do_is_left_to_the_quantizer():
     assert labels(help) == ["LiteRT Quantizer, on the float .tflite"]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "call"),
+    [
+        ("int8", 'add_static_config(".*", "FULLY_CONNECTED", 8, 8, '),
+        ("int16", 'add_static_config(".*", "FULLY_CONNECTED", 16, 8, '),
+        ("float32", 'add_dynamic_config(".*", "FULLY_CONNECTED", 8, '),
+    ],
+)
+def test_the_line_for_one_scale_keeps_the_models_scheme(dtype, call):
+    net = Net((1, 8), dtype).dense("fc", weight_dtype="int8")
+    assert call in help_of(net.bytes(), "QL203", granularity="layer")
+
+
+def test_a_dynamic_range_depthwise_layer_is_not_told_to_take_one_scale():
+    net = Net(dtype="float32").depthwise("dw", weight_dtype="int8")
+    help = help_of(net.bytes(), "QL203", granularity="layer")
+    assert "DEPTHWISE_CONV_2D=any" in help
+    assert "TENSORWISE" not in help
+
+
 def test_a_trained_model_is_told_of_no_switch_and_no_calibration():
     model = checked(MADE / "qat_untrained.tflite", granularity="channel")
     assert [labels(finding.help) for finding in model.findings] == [["TensorFlow QAT"]] * 2
