@@ -42,9 +42,8 @@ _MOST_BETWEEN = 8
 def noisy_layers(measures: Measures, layers: Sequence[Node]) -> Iterator[tuple[Node, float]]:
     """Of layers that `may_be_noisy`, the harmful ones, with their noise's root mean square."""
     for node in layers:
-        noise = (_dynamic_noise if node.input.dtype in FLOATS else _calibrated_noise)(
-            measures, node
-        )
+        estimate = _dynamic_noise if node.input.dtype in FLOATS else _calibrated_noise
+        noise = estimate(measures, node)
         if noise is None or noise.max() < HARMFUL_STEPS:
             continue
         passed = 0.5 if output_limits(node)[0] == 0 else 1  # a ReLU stops half of it

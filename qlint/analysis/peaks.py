@@ -67,9 +67,8 @@ def channel_peaks(
     elif not (extremes := measures.extremes(first, axis)):
         return None
     low, high = (np.atleast_2d(extreme).astype(np.int64) for extreme in extremes)
-    zero = np.array([[weights.quantization.zero_point] for weights in batch]).repeat(
-        low.shape[1], 1
-    )
+    firsts = np.array([[weights.quantization.zero_point] for weights in batch])
+    zero = firsts.repeat(low.shape[1], 1)
     for row, quantization in enumerate(weights.quantization for weights in batch):
         uneven = quantization.min_zero_point != quantization.max_zero_point
         if uneven and quantization.zero_point_count == low.shape[1]:

@@ -9,7 +9,7 @@ from io import BufferedReader
 
 import numpy as np
 
-from qlint.support.errors import ModelError
+from qlint.support.errors import ModelError, reason
 
 Span = tuple[int, int]  # where it starts and stops
 
@@ -67,10 +67,6 @@ class Extent:
 
 
 Data = memoryview | Extent
-
-
-def reason(error: Exception) -> str:
-    return (getattr(error, "strerror", None) or str(error)).lower()
 
 
 def in_memory(data: Data) -> memoryview:

@@ -5,9 +5,9 @@ import stat
 
 from qlint.ir.model import ExternalFault
 from qlint.reader import limits
-from qlint.reader.data import Data, Extent, open_file, reason, version_of
+from qlint.reader.data import Data, Extent, open_file, version_of
 from qlint.support import wording
-from qlint.support.errors import ModelError
+from qlint.support.errors import ModelError, reason
 from qlint.support.textfiles import is_stream
 
 STDIN = "-"

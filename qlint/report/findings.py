@@ -1,4 +1,4 @@
-"""What a run found. Emitters and the API see these values, and never a model."""
+"""Findings and their sites, and the reports that hold them."""
 
 from collections import Counter
 from dataclasses import dataclass, field

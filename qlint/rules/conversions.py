@@ -35,7 +35,7 @@ def _float_regions(visit: Visit) -> list[_Region]:
         return []
     graph = visit.graph
     touching = {
-        node: None
+        node
         for tensor in graph.suspect_tensors(lambda it: it.dtype in FLOATS and not it.constant)
         if graph.stored(tensor) is ABSENT
         for node in graph.neighbours(tensor)
@@ -43,13 +43,14 @@ def _float_regions(visit: Visit) -> list[_Region]:
     }
     regions, crossed = [], set[Tensor]()
     while touching:
-        members = [touching.popitem()[0]]
+        members = [touching.pop()]
         for node in members:  # grows as the region is explored
             for tensor in (*node.op.inputs, *node.op.outputs):
                 if tensor.dtype in FLOATS and not tensor.constant and tensor not in crossed:
                     crossed.add(tensor)
-                    joined = [other for other in graph.neighbours(tensor) if other in touching]
-                    members += (other for other in joined if touching.pop(other, 0) is None)
+                    joined = touching.intersection(graph.neighbours(tensor))
+                    touching -= joined
+                    members += joined
         opcodes = {node.opcode for node in members}
         computing = [n for n in members if _computes(visit, n) and n not in visit.withheld]
         if computing:

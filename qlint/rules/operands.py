@@ -32,12 +32,10 @@ def conversion_types(visit: Visit) -> Iterator[Problem]:
     facts = litert.CONVERSIONS if visit.model.format == "tflite" else (litert.CONVERTS,)
     for problem in _first_of_each(visit.faults(*facts)):
         node = problem.node
-        idle = node and node.input.dtype == node.output.dtype == "float32"
-        yield (
-            problem._replace(fix=bypass(visit.graph, node, node.input))
-            if node and idle
-            else problem
-        )
+        if node and node.input.dtype == node.output.dtype == "float32":
+            yield problem._replace(fix=bypass(visit.graph, node, node.input))
+        else:
+            yield problem
 
 
 def _first_of_each(faults: list[Fault]) -> Iterator[Problem]:

@@ -46,9 +46,8 @@ def fixed_output(visit: Visit) -> Iterator[Problem]:
     for fault in visit.faults(*outputs.FIXED):
         if fault.node.output.quantization.count:
             fix = Convert(fault.node, fault.node.output, outputs.fixed_parameters(fault.node))
-            yield problem_of(fault, _ON_MICRO if fault.runtimes == {TFLM} else USUAL)._replace(
-                fix=fix
-            )
+            cause = _ON_MICRO if fault.runtimes == {TFLM} else USUAL
+            yield problem_of(fault, cause)._replace(fix=fix)
 
 
 _CIRCLE_COPIES = frozenset(

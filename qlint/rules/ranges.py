@@ -288,10 +288,12 @@ def exploded_range(visit: Visit) -> Iterator[Problem]:
         if _width(tensor) > _WIDEST_RANGE and tensor not in visit.shared(_squares):
             yield Problem(None, tensor, _range_text(tensor), "the range of real data")
     for tensor in _quantized_inputs(visit):
-        low, high = real_range(tensor)
         is_image = len(tensor.shape) == 4 and 3 in (tensor.shape[1], tensor.shape[3])
         # int16 is symmetric, so there 0 to 255 looks like -1 to 1 overscaled.
-        for wrong_low, wrong_high in _OVERSCALED_IMAGES * (is_image and tensor.dtype != "int16"):
+        if not is_image or tensor.dtype == "int16":
+            continue
+        low, high = real_range(tensor)
+        for wrong_low, wrong_high in _OVERSCALED_IMAGES:
             if abs(low - wrong_low) + abs(high - wrong_high) < (wrong_high - wrong_low) / 50:
                 expected = f"range {wrong_low // 255} to {wrong_high // 255}"
                 yield Problem(None, tensor, _range_text(tensor), expected, _OVERSCALED)

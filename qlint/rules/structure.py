@@ -37,9 +37,12 @@ def operand_count(visit: Visit) -> Iterator[Problem]:
         row, op = node.row, node.op
         given = sum(tensor is not ABSENT for tensor in op.inputs)
         least, most = len(row.required), len(row.roles)
-        inputs = f"{least} or more" if row.variadic else f"{least} to {most}"
+        if row.variadic:
+            inputs = f"{least} or more"
+        else:
+            inputs = str(least) if least == most else f"{least} to {most}"
         outputs = "any number" if row.outputs is None else row.outputs
-        expected = f"{least if inputs == f'{least} to {least}' else inputs} in, {outputs} out"
+        expected = f"{inputs} in, {outputs} out"
         yield Problem(node, found=f"{given} in, {len(op.outputs)} out", expected=expected)
 
 

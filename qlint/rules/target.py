@@ -53,18 +53,17 @@ def _problems(
             lead = (on_operators if at_operators else "@ refuses the model").replace("@", name)
             lead = lead.replace("the CPU", placement.target.fallback)
             usual = advice.get(group.code, advice[""] if at_operators else _CHANGE_MODEL)
-            usual = "for the rest, " * bool(group.remedies) + usual.replace(
-                "@", placement.target.name
-            )
+            usual = usual.replace("@", placement.target.name)
+            if group.remedies:
+                usual = f"for the rest, {usual}"
             remedies = group.remedies if group.complete else [*group.remedies, usual]
             slight, cost = group.cost
             steps = "\n".join(filter(None, [cost, *([] if slight else remedies)]))
             message = f"{lead}: {group.statement}"
             cause = Cause(group.code, message, "note" if slight else None, steps, target=name)
             for node, reason in group.rejected:
-                if reason.code in placement.target.repeats and _explained(
-                    visit, node, reason.tensor
-                ):
+                repeats_rule = reason.code in placement.target.repeats
+                if repeats_rule and _explained(visit, node, reason.tensor):
                     continue
                 found = causes.found(node, reason)
                 fix = _repair(visit, node, reason.code)

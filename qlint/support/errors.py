@@ -13,6 +13,11 @@ class ModelError(Exception):
     """A file cannot be read as a model. The message is a sentence for its owner."""
 
 
+def reason(error: Exception) -> str:
+    """Why a file could not be used, without the error's number and the path."""
+    return (getattr(error, "strerror", None) or str(error)).lower()
+
+
 def unknown(kind: str, given: str, known: Iterable[str], likeness: float = 0) -> UsageError:
     """Build the error for a misspelt word, naming the nearest right one that is so alike."""
     from difflib import get_close_matches

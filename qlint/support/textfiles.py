@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 from typing import Any
 
-from qlint.support.errors import UsageError
+from qlint.support.errors import UsageError, reason
 
 
 def read_text(path: str) -> str:
@@ -13,7 +13,7 @@ def read_text(path: str) -> str:
         with open(path, encoding="utf-8-sig") as file:
             return file.read()
     except OSError as error:
-        raise UsageError(f"{path}: cannot be read: {_reason(error)}") from None
+        raise UsageError(f"{path}: cannot be read: {reason(error)}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
 
@@ -69,7 +69,7 @@ def write_bytes(path: str, data: bytes) -> None:
         else:
             _replace(os.path.realpath(path), data)
     except OSError as error:
-        raise UsageError(f"{path}: cannot be written: {_reason(error)}") from None
+        raise UsageError(f"{path}: cannot be written: {reason(error)}") from None
 
 
 def _replace(path: str, data: bytes) -> None:
@@ -87,7 +87,3 @@ def _replace(path: str, data: bytes) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.remove(draft)
-
-
-def _reason(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()

@@ -46,9 +46,8 @@ class ByteStorage:
         packed, per_byte = np.frombuffer(raw, np.uint8), 8 // bits
         values = np.empty((len(packed), per_byte), np.uint8 if tensor.dtype[0] == "u" else np.int8)
         for place in range(per_byte):
-            values[:, place] = (packed << (8 - bits - place * bits)).view(values.dtype) >> (
-                8 - bits
-            )
+            at_top = packed << (8 - bits - place * bits)
+            values[:, place] = at_top.view(values.dtype) >> (8 - bits)
         return values.ravel()[start % per_byte :][: stop - start]
 
     def span(self, start: int, stop: int) -> memoryview:
