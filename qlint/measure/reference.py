@@ -23,6 +23,7 @@ OTHER_WEIGHTS = "it is another model: its weights are not this one's"
 
 _COMPARED_VALUES = 2048  # of each layer's weights
 _LEAST_COSINE = 0.5  # between two layers' weights. Rounding leaves more, and chance far less.
+_SAME = 1e-12  # of the weights' power: what summing in another order leaves of equal distances
 
 # Converters name and order the ports of two conversions differently. These are tried in turn.
 _PORT_KEYS: tuple[Callable[[Port], Hashable], ...] = (
@@ -95,12 +96,13 @@ class Reference:
     def _originals(self) -> tuple[dict[Tensor, Tensor], float]:
         """Names do not survive conversion, so a layer is known by its kind and its weights."""
         ours, theirs = self._model.graph, self.loaded.graph
-        candidates: dict[Hashable, list[tuple[Node, Values]]] = defaultdict(list)
+        layers: dict[Hashable, list[tuple[Node, Values]]] = defaultdict(list)
         for node in theirs.nodes:
             for position, operand in enumerate(node.op.inputs):
                 stored = theirs.stored(operand)
                 if stored.dtype in FLOATS and (values := stored.values()) is not None:
-                    candidates[position, stored.elements].append((node, _excerpt(values)))
+                    layers[node.opcode, position, stored.elements].append((node, _excerpt(values)))
+        candidates = {kind: _Candidates(alike) for kind, alike in layers.items()}
         originals: dict[Tensor, Tensor] = {}
         found: list[bool] = []
         for node in ours.nodes:
@@ -108,7 +110,8 @@ class Reference:
                 continue
             position, largest = max(constants.items(), key=lambda item: item[1].elements)
             values = _excerpt(dequantized(ours, node, largest))
-            nearest = _nearest(values, node, candidates[position, largest.elements])
+            alike = candidates.get((node.opcode, position, largest.elements))
+            nearest = alike.nearest(values, node.layer) if alike else None
             found += [nearest is not None] if node.macs else []
             if nearest is None:
                 continue
@@ -124,16 +127,22 @@ def _excerpt(values: Values) -> Values:
     return values.ravel()[places].astype(np.float64)
 
 
-def _nearest(values: Values, node: Node, candidates: list[tuple[Node, Values]]) -> Node | None:
-    alike = [pair for pair in candidates if pair[0].opcode == node.opcode]
-    if not alike:
-        return None
-    # Layers that share their weights are told apart by name, where there still is one.
-    other, theirs = min(
-        alike, key=lambda pair: (np.linalg.norm(pair[1] - values), pair[0].layer != node.layer)
-    )
-    norms = np.linalg.norm(theirs) * np.linalg.norm(values)
-    return other if theirs @ values >= _LEAST_COSINE * norms else None
+class _Candidates:
+    """The reference's layers of one type whose weights have one size."""
+
+    def __init__(self, layers: list[tuple[Node, Values]]) -> None:
+        self._nodes = [node for node, _ in layers]
+        self._values = np.stack([values for _, values in layers])
+        self._squares = np.square(self._values).sum(1)
+
+    def nearest(self, values: Values, name: str) -> Node | None:
+        products, square = self._values @ values, values @ values
+        distances = np.nan_to_num(self._squares - 2 * products, nan=np.inf)  # less `square`
+        tied = np.flatnonzero(distances <= distances.min() + _SAME * square).tolist()
+        # Layers that share their weights are told apart by name, where there still is one.
+        best = min(tied, key=lambda place: self._nodes[place].layer != name, default=0)
+        alike = products[best] >= _LEAST_COSINE * np.sqrt(self._squares[best] * square)
+        return self._nodes[best] if alike else None
 
 
 def _paired(wanted: Sequence[Port], offered: Sequence[Port]) -> list[int] | None:

@@ -382,3 +382,29 @@ def flex_operator(visit: Visit) -> Iterator[Problem]:
     if not any(placement.target.runtime for placement in visit.placements.values()):
         for node in filter(is_flex, visit.nodes("CUSTOM")):
             yield Problem(node, found=node.op.custom_code, expected="a builtin operator")
+
+
+@rule(
+    "QL012",
+    "error",
+    "{n} {operator comes|operators come} before the one that computes {its|their} input",
+    circle=False,
+)
+def operator_order(visit: Visit) -> Iterator[Problem]:
+    """An operator is listed before the one that computes its input.
+
+    LiteRT's own kernels and TFLite Micro run the list from first to last, so the operator reads
+    memory that nothing has written yet. XNNPACK hides this where it sorts the operators anew. It
+    comes from a script that added an operator at the end of the list.
+
+    Fix: in the script that edits the model, insert each operator before those that read its output.
+    """
+    nodes = visit.graph.nodes
+    first_written = {t: node.op.index for node in reversed(nodes) for t in node.op.outputs}
+    first_written.pop(ABSENT, None)
+    for node in visit.nodes():
+        for tensor in node.op.inputs:
+            early = not tensor.constant and first_written.get(tensor, -1) >= node.op.index
+            if early and not tensor.variable and tensor not in visit.graph.inputs:
+                found = f"computed by op {first_written[tensor]}"
+                yield Problem(node, tensor, found, "computed earlier")

@@ -155,6 +155,16 @@ def stale_signature(net):
 case("stripped", "missing-data", conv(), put("layer/weights", data=None), level="warning")
 
 
+@fault(
+    "operator-order",
+    lambda: Net().conv("first").conv("layer"),
+    "earlier",
+    "litert wrong, tflm wrong",
+)
+def reversed_operators(net):
+    net.main.operators.reverse()
+
+
 @fault("unchecked-operator", unary("RELU"), level="note")
 def custom_operator(net):
     net.operator("layer").opcode, net.operator("layer").custom_code = "CUSTOM", "Mine"
