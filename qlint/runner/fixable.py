@@ -10,6 +10,7 @@ from qlint.rules.framework.rule import Problem, Rule
 # With one of these families or rules, most models do not run, or have no float twin. The kernel
 # table knows of the other refusals.
 _FATAL = {"structure", "parameters", "missing-parameters", "variable-mismatch", "zero-divisor"}
+_FATAL.add("misread-parameters")  # the kernel reads stray memory, so no two runs need agree
 
 
 def can_be_proved(graph: Graph, policy: Policy, lasting: Sequence[tuple[Rule, Problem]]) -> bool:
