@@ -57,9 +57,9 @@ def _parts(edit: Edit, graph: Graph) -> Iterable[object]:
     if isinstance(edit, edits.ConvertPort):
         return *graph.neighbours(edit.port), *graph.neighbours(edit.inner), edit.port
     if isinstance(edit, edits.Bypass):
-        return *graph.neighbours(edit.node.output), graph.producers.get(
-            edit.node.input
-        ) or edit.node
+        node = edit.node
+        new_port = [edit.source] if node.output in graph.outputs else []
+        return *graph.neighbours(node.output), graph.producers.get(node.input, node), *new_port
     if isinstance(edit, edits.Requantize):
         stored = graph.stored(edit.node.weights)
         return (edit.node,) if stored is edit.node.weights else (stored,)

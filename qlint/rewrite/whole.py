@@ -7,6 +7,7 @@ from math import gcd
 
 import numpy as np
 
+from qlint.reader import limits
 from qlint.rewrite.document import ALIGNMENT, Document, pack
 from qlint.rewrite.tables import place, stored_tables
 from qlint.support.errors import ModelError
@@ -53,6 +54,8 @@ class Original:
         record = data.rfind(_ARCHIVE_END, rest)
         if record >= 0 and zipfile.is_zipfile(source := io.BytesIO(data)):
             with zipfile.ZipFile(source) as old:
+                size = sum(member.file_size for member in old.infolist())
+                limits.require(size, limits.EXPANDED_BYTES, "bytes in the zip archive behind it")
                 start = min((member.header_offset for member in old.infolist()), default=record)
                 file.write(_unless_padding(data[rest:start]))
                 with zipfile.ZipFile(file, "w") as new:

@@ -8,6 +8,7 @@ import pytest
 
 import qlint
 from fixtures.net import Net
+from qlint.reader import limits
 from tests.support.helpers import lint
 from tests.support.repairing import assert_alike, fix, view
 
@@ -78,6 +79,30 @@ def test_a_damaged_archive_is_named():
     model = attempt(bytes(data))
     assert (model.error, model.fixed) == (None, None)
     assert "the zip archive behind the model cannot be copied" in model.gaps[0]
+
+
+def test_an_archive_that_expands_too_far_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_BYTES", 1 << 20)
+    net = Net().conv("a")
+    net["a/bias"].axis = 3
+    file = io.BytesIO(net.bytes())
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        for name in "abc":
+            archive.writestr(name, bytes(1 << 19))
+    model = attempt(file.getvalue())
+    assert (model.error, model.fixed) == (None, None)
+    assert "too large: 1,572,864 bytes in the zip archive" in model.gaps[0]
+
+
+def test_two_outputs_from_one_tensor_keep_their_names():
+    net, outputs = Net().conv("a"), []
+    for name in "xy":
+        net.main.outputs = [net["a"]]
+        net.dequantize(f"real_{name}").then("QUANTIZE", [net.last], net.like(name, net["a"]))
+        outputs.append(net.last)
+    net.main.outputs = outputs
+    repaired = view(attempt(net.bytes()).fixed.data)
+    assert [tensor.name for tensor in repaired.subgraphs[0].outputs] == ["x", "y"]
 
 
 def test_two_outputs_do_not_become_one():
