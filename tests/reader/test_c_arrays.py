@@ -87,6 +87,8 @@ UNREADABLE = {
     "template": braced(c_values(DATA, "Bits<8>({})".format)),
     "wrapped characters": braced(c_values(DATA, lambda value: f"B({character(value)})")),
     "prefixed characters": braced(c_values(DATA, lambda value: f"u8{character(value)}")),
+    "masked": braced(c_values(DATA, "0x{:02x} & 0xff".format)),
+    "masked and cast": braced(c_values(DATA, "(char)({}&0xFFu)".format)),
     "own suffix": braced(c_values(DATA, "{}_b".format)),
     "parentheses": braced(c_values(DATA, "({}) /* 1; */".format)),
     "designated": braced(", ".join(f"[{n}] = {value}" for n, value in enumerate(DATA))),
@@ -212,6 +214,11 @@ def test_what_comes_before_does_not_hide_an_array(before):
         "char magic[] = {'T', 'F', 'L', '3'}; puts(\"Not TFL3\");",
         "uint32_t magics[] = {0x46554747, 0x334c4654};",
         braced(f"{START}0"),
+        braced(START),
+        r'return memcmp(start, "\x1c\0\0\0TFL3", 8) == 0;',
+        "magic m[] = {{4, 0x334c4654}, {0, 0x04034b50}};",
+        "ok = (h[2] & 0xff) == 0 && (h[3] & 0xff) == 0 && (h[4] & 0xff) == 0x54 && h[5] == 0x46 && "
+        "h[6] == 0x4c && h[7] == 0x33" + " && h[8] == 1" * 20,
         'inline const char *ModelIdentifier() { return "TFL3"; }',
         "ok = !h[1] && h[2] == 0 && h[3] == 0 && h[4] == 'T' && h[5] == 'F' && h[6] == 'L' && "
         "h[7] == '3'" + " && h[8] == 1" * 20,
@@ -221,7 +228,7 @@ def test_what_comes_before_does_not_hide_an_array(before):
         f"#if 0\n// old\n{UNREADABLE['macro']}\n// older\n#endif\n",
         f"#if 0\n{UNREADABLE['macro']}",
     ],
-    ids=range(16),
+    ids=lambda source: source[:24],
 )
 def test_source_with_no_model(source):
     with pytest.raises(NoModelError, match="holds no array"):

@@ -13,7 +13,7 @@ from qlint.reader.model.schemas import BY_IDENTIFIER
 from qlint.support.errors import ModelError
 
 _WIDTHS = {"bytes": 1, "words": 4}
-
+_SIGNATURE_BYTES = 16  # a whole array that is no longer only serves to recognise a model by
 
 # A model starts with the offset of its root table, which is small, and then its identifier.
 _CAST = rb"(?:%s\s*)?" % CAST
@@ -92,7 +92,8 @@ def arrays(source: bytes) -> Iterator[Member]:
             name, place = _name(source, previous, token.start(), skipped)
             line += source.count(b"\n", counted, place)
             initializer = Initializer(source, token.start() if kind == "string" else position)
-            yield Member(name, line, _read(initializer, kind, braced=True))
+            if read := _read(initializer, kind, braced=True):
+                yield Member(name, line, read)
             counted, previous = place, position
             position = max(position, initializer.position)
             skipped.clear()
@@ -110,15 +111,17 @@ def _bare_list(source: bytes) -> Member | None:
     if not token or token.lastgroup not in _WIDTHS:
         return None
     read = _read(Initializer(source, start), token.lastgroup, braced=False)
-    return Member(None, 1 + source.count(b"\n", 0, start), read)
+    return Member(None, 1 + source.count(b"\n", 0, start), read) if read else None
 
 
-def _read(initializer: Initializer, kind: str, braced: bool) -> Callable[[], Data]:
+def _read(initializer: Initializer, kind: str, braced: bool) -> Callable[[], Data] | None:
+    """None for a signature. With no closing brace, so few values may be what a cut has left."""
     try:
         width = _WIDTHS.get(kind)
-        return giving(initializer.numbers(width, braced) if width else initializer.strings())
+        data = initializer.numbers(width, braced) if width else initializer.strings()
     except ModelError as error:
         return failing(str(error))
+    return None if braced and len(data) <= _SIGNATURE_BYTES else giving(data)
 
 
 def _disabled_depth(depth: int, kind: str) -> int:

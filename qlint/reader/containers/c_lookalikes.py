@@ -68,13 +68,14 @@ _START = either([_LIST, *_TEXTS])
 # Every branch starts with a fixed character, which makes a hint many times quicker to look for.
 _HINT = re.compile(b"|".join(chain(*_HINTS, *_TEXT_HINTS)))
 _SEPARATOR = re.compile(b"'" + SEPARATES)
+_MASK = re.compile(rb"&[ \t]*+(?i:0xff|255)[uU]?\b")  # of a byte, as in `-3 & 0xff`
 
 
 def lookalikes(source: bytes, omitted: Sequence[Span]) -> Iterator[Member]:
     """`omitted` has the comments, what is switched off and the arrays that were read, in order."""
     bounds = [0, *chain.from_iterable(omitted), len(source)]
     kept = [source[start:stop] for start, stop in zip(bounds[::2], bounds[1::2], strict=True)]
-    kept = [_SEPARATOR.sub(b"", part) for part in kept]
+    kept = [_MASK.sub(b"", _SEPARATOR.sub(b"", part)) for part in kept]
     if not _HINT.search(b" ".join(kept)):
         return
     gaps = (b" " + b"\n" * source.count(b"\n", *span) for span in omitted)
