@@ -51,7 +51,7 @@ class Fact(NamedTuple):
         return [] if breaches and self._is_void(node, graph) else breaches
 
     def _is_void(self, node: Node, graph: Graph) -> bool:
-        if TFLM not in self.fails and not prepared(node, graph):  # that one prepares all
+        if TFLM not in self.fails and not prepared(node, graph):  # TFLite Micro prepares all
             return True
         if set(self.fails) == {XNNPACK} and left_by_xnnpack(node):
             return True

@@ -20,13 +20,13 @@ from qlint.kernels.fact import (
     XNNPACK,
     Breach,
     Fact,
+    parameters_of,
 )
 from qlint.support.wording import number
 
 
 def scale(tensor: Tensor) -> float:
-    given = tensor.quantization
-    return given.scale if given.zero_point_count else 0.0
+    return parameters_of(tensor)[0]
 
 
 def ratio(numerator: float, denominator: float) -> float:

@@ -75,10 +75,10 @@ def _fits(node: Node | None) -> bool:
 def _rows(*facts: Fact) -> tuple[Fact, ...]:
     """No row of types holds where LiteRT mends the type."""
 
-    def either(own: Callable[[Node, Graph], bool] | None) -> Callable[[Node, Graph], bool]:
-        return (lambda *at: own(*at) or _mended(*at)) if own else _mended
+    def or_mended(spared: Callable[[Node, Graph], bool] | None) -> Callable[[Node, Graph], bool]:
+        return lambda node, graph: bool(spared and spared(node, graph)) or _mended(node, graph)
 
-    return tuple(fact._replace(spared=either(fact.spared)) for fact in facts)
+    return tuple(fact._replace(spared=or_mended(fact.spared)) for fact in facts)
 
 
 _LACKS = {LITERT: REFUSES}
@@ -90,17 +90,15 @@ KERNELS = _rows(
 )
 
 
-# Conversions that no runtime makes
+_NEVER_DEQUANTIZED = ("float32", "float64", "bool", "string")
+
+
 def _impossible(node: Node) -> Iterator[Breach]:
+    """Conversions that no runtime makes."""
     found = f"{node.input.dtype} to {node.output.dtype}"
     if node.opcode == "QUANTIZE" and node.output.dtype in FLOATS:
         yield Breach(node.output, found, "an integer output")
-    elif node.opcode == "DEQUANTIZE" and node.input.dtype in (
-        "float32",
-        "float64",
-        "bool",
-        "string",
-    ):
+    elif node.opcode == "DEQUANTIZE" and node.input.dtype in _NEVER_DEQUANTIZED:
         yield Breach(node.input, found, "a quantized input of up to 16 bits, or float16")
 
 
@@ -274,11 +272,8 @@ BIASES = _rows(
 
 def _no_bias(node: Node) -> Iterator[Breach]:
     # The int16 depthwise kernel does without one, unless the file marks its place as empty.
-    copes = (node.opcode, node.input.dtype, len(node.op.inputs)) == (
-        "DEPTHWISE_CONV_2D",
-        "int16",
-        2,
-    )
+    int16_depthwise = node.opcode == "DEPTHWISE_CONV_2D" and node.input.dtype == "int16"
+    copes = int16_depthwise and len(node.op.inputs) == 2
     if node.bias is ABSENT and not copes:
         channels = node.weights.shape[node.row.axis : node.row.axis + 1]
         yield Breach(ABSENT, "no bias", wording.count(channels[0], "value") if channels else "")

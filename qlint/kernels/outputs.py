@@ -1,6 +1,6 @@
 """Kernels whose output parameters are not free: they write fixed ones, or copy their input's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import log2
 
 from qlint.ir.graph import Node
@@ -9,7 +9,7 @@ from qlint.ir.ops import FIXED_OUTPUTS
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, XNNPACK, Breach, Fact, parameters_of
 from qlint.kernels.reach import one_scale_for_xnnpack
-from qlint.kernels.types import Tensors
+from qlint.kernels.types import Tensors, data_and_outputs
 
 HALF_STEP = 1 / 256  # a relative difference in scale that moves no 8-bit value by more
 _THOUSANDTH = 1e-3
@@ -78,15 +78,11 @@ ALSO_COPY = "DILATE EMBEDDING_LOOKUP MATRIX_DIAG MATRIX_SET_DIAG ONE_HOT SCATTER
 _POOL_TOLERANCE = 1e-6
 
 
-def _sides(node: Node) -> tuple[Tensor, ...]:
-    return *node.data, *node.op.outputs
-
-
 def _same(
     opcodes: str,
     types: str,
     fails: Mapping[str, str],
-    tensors: Tensors = _sides,
+    tensors: Tensors = data_and_outputs,
     *,
     absolute: float = 0,
     relative: float = 0,
@@ -99,9 +95,8 @@ def _same(
         for tensor in others:
             mine = parameters_of(tensor)
             close = abs(mine[0] - theirs[0]) <= absolute + relative * abs(theirs[0])
-            if tensor is not ABSENT and not (
-                (close or mine[0] == theirs[0]) and mine[1] == theirs[1]
-            ):
+            same = (close or mine[0] == theirs[0]) and mine[1] == theirs[1]
+            if tensor is not ABSENT and not same:
                 found = f"{scale_and_zero_point(*mine)} and {scale_and_zero_point(*theirs)}"
                 yield Breach(tensor, found)
 
@@ -117,11 +112,11 @@ def _fill_value(node: Node) -> tuple[Tensor, ...]:
     return node.operand(2), node.output
 
 
-def _taken_by_xnnpack(node: Node) -> tuple[Tensor, ...]:
+def _taken_by_xnnpack(node: Node) -> Sequence[Tensor]:
     """It leaves an operator with a bare or per-channel side to LiteRT, but for one oversight."""
     overlooks = node.opcode == "TRANSPOSE" and not node.output.quantization.count
-    taken = all(map(one_scale_for_xnnpack, node.data if overlooks else _sides(node)))
-    return _sides(node) if taken and node.output.dtype != "int16" else (node.output,)
+    taken = all(map(one_scale_for_xnnpack, node.data if overlooks else data_and_outputs(node)))
+    return data_and_outputs(node) if taken and node.output.dtype != "int16" else (node.output,)
 
 
 _ANY = "int8 uint8 int16"

@@ -79,11 +79,8 @@ def _other_hidden(node: Node) -> Iterator[Breach]:
         hidden = node.op.intermediates[_HIDDEN]
         ours, theirs = hidden.quantization, node.output.quantization
         close = isclose(ours.scale, theirs.scale, rel_tol=4 * HALF_STEP)
-        if (
-            ours.count
-            and theirs.count
-            and not (close and abs(ours.zero_point - theirs.zero_point) < 3)
-        ):
+        alike = close and abs(ours.zero_point - theirs.zero_point) < 3
+        if ours.count and theirs.count and not alike:
             yield Breach(hidden, parameters(hidden), parameters(node.output))
 
 
@@ -121,9 +118,8 @@ _HARMFUL_GATE_ERROR = 1 / 16  # moves a sigmoid by two int8 steps of the output
 
 def _gate_biases(node: Node) -> Iterator[Breach]:
     if not _has(node, "layer normalization") and len(node.op.intermediates) != 12:
-        for matrix, bias in zip(
-            map(node.operand, LSTM_WEIGHTS), map(node.operand, LSTM_BIASES), strict=False
-        ):
+        matrices, biases = map(node.operand, LSTM_WEIGHTS), map(node.operand, LSTM_BIASES)
+        for matrix, bias in zip(matrices, biases, strict=False):
             product = scale(node.input) * scale(matrix)
             if product > 0 and bias_error(bias, product) >= _HARMFUL_GATE_ERROR:
                 yield Breach(bias, f"scale {number(scale(bias))}", f"scale {number(product)}")

@@ -36,9 +36,8 @@ def as_run(node: Node, graph: Graph) -> Node | None:
     mended = {t: replace(t, dtype=_true_type(t, graph)) for t in mislabelled(node, graph)}
     wide = all(tensor.dtype == "int16" for tensor in mended.values())
     looks_float = all(tensor.dtype == "float32" for tensor in (*node.data, node.output))
-    if node.opcode in (_CLAIMED if wide else _CLAIMED_IN_8_BITS).split() or (
-        looks_float and node.opcode != "DEQUANTIZE"
-    ):
+    claimed = node.opcode in (_CLAIMED if wide else _CLAIMED_IN_8_BITS).split()
+    if claimed or (looks_float and node.opcode != "DEQUANTIZE"):
         return None
     inputs, outputs = (tuple(mended.get(t, t) for t in side) for side in (op.inputs, op.outputs))
     return Node(replace(op, inputs=inputs, outputs=outputs))

@@ -12,7 +12,7 @@ from qlint.ir.ops import (
     SEQUENCE_LSTM,
 )
 from qlint.kernels.fact import COMPARISONS, REFUSES, TFLM, WRONG, Breach, Fact
-from qlint.kernels.types import Tensors, at, takes
+from qlint.kernels.types import Tensors, at, input_and_output, takes
 from qlint.support import wording
 
 
@@ -66,15 +66,11 @@ def _values(node: Node) -> tuple[Tensor, ...]:
     return *node.operands("data", "other"), *node.op.outputs
 
 
-def _ends(node: Node) -> tuple[Tensor, ...]:
-    return node.input, node.output
-
-
 _ONE_TYPE = _alike("inputs and output", _values)
-_ENDS_ALIKE = _alike("input and output", _ends)
+_ENDS_ALIKE = _alike("input and output", input_and_output)
 _INPUTS_ALIKE = _alike("inputs", lambda node: node.data)
 _MISREADS = _unnoticed(_values)
-_MISREADS_OUTPUT = _unnoticed(_ends)
+_MISREADS_OUTPUT = _unnoticed(input_and_output)
 
 _F8 = "float32 int8"
 _F8_16 = "float32 int8 int16"

@@ -23,6 +23,14 @@ def at(*positions: int) -> Tensors:
     return lambda node: tuple(map(node.operand, positions))
 
 
+def input_and_output(node: Node) -> Sequence[Tensor]:
+    return node.input, node.output
+
+
+def data_and_outputs(node: Node) -> Sequence[Tensor]:
+    return node.data + node.op.outputs
+
+
 def takes(
     opcodes: str,
     what: str,
@@ -46,9 +54,8 @@ def takes(
             fitting = max(_agreeing(dtypes, combination) for combination in allowed)
             yield Breach(operands[fitting], f"{found} {what}", choices)
 
-    return Fact(
-        "operator-types", opcodes, types, f"the {what} must be {choices}", check, fails, True
-    )
+    requirement = f"the {what} must be {choices}"
+    return Fact("operator-types", opcodes, types, requirement, check, fails, only_types=True)
 
 
 def _agreeing(dtypes: list[str], combination: str) -> int:

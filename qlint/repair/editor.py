@@ -41,10 +41,8 @@ class Editor:
     ) -> int:
         """An activation with the shape of another."""
         source, tensors = self.tensor(like), self.document.subgraphs[like.subgraph].tensors
-        name, code = (
-            (source.name or b"") + suffix.encode(),
-            getattr(schema.TensorType, dtype.upper()),
-        )
+        name = (source.name or b"") + suffix.encode()
+        code = getattr(schema.TensorType, dtype.upper())
         tensors.append(changed(source, name=name, type=code, buffer=0, quantization=None))
         if parameters:
             self.set_parameters(tensors[-1], *parameters)
@@ -81,17 +79,12 @@ class Editor:
         self._holders[table.buffer] += 1
 
     def rewire(self, node: Node, side: str, old: Tensor, new: int) -> None:
-        operator = self.operator(node)
-        setattr(
-            operator, side, [new if n == old.index else int(n) for n in getattr(operator, side)]
-        )
+        _replace_index(self.operator(node), side, old.index, new)
 
     def replace_port(self, old: Tensor, is_input: bool, new: int) -> None:
         """The new tensor takes the old one's place and name, in the signatures too."""
         subgraph, side = self.document.subgraphs[old.subgraph], "inputs" if is_input else "outputs"
-        setattr(
-            subgraph, side, [new if n == old.index else int(n) for n in getattr(subgraph, side)]
-        )
+        _replace_index(subgraph, side, old.index, new)
         for signature in self.document.signatureDefs or ():
             for entry in getattr(signature, side) or ():
                 if (signature.subgraphIndex, entry.tensorIndex) == (old.subgraph, old.index):
@@ -156,6 +149,10 @@ class Editor:
         places = {old: new for new, old in enumerate(used)}
         for operator in operators:
             operator.opcodeIndex = places[operator.opcodeIndex]
+
+
+def _replace_index(table: Any, side: str, old: int, new: int) -> None:
+    setattr(table, side, [new if index == old else int(index) for index in getattr(table, side)])
 
 
 def _packed(values: Any, dtype: str) -> bytes:

@@ -19,10 +19,8 @@ def renumber(document: Document, moves: Sequence[tuple[int, int]]) -> None:
     for entry in document.metadata or ():
         if entry.name == _NAME.encode() and entry.buffer < len(document.buffers):
             buffer = document.buffers[entry.buffer]
-            old, new = (
-                _decoded(bytes(b"" if buffer.data is None else buffer.data)),
-                defaultdict(set),
-            )
+            old = _decoded(bytes(b"" if buffer.data is None else buffer.data))
+            new = defaultdict(set)
             for place, former in moves:
                 if former in old:
                     new[place].update(old[former])

@@ -70,11 +70,8 @@ def _write(
 
 def _least_scales(node: Node, bias: Values, count: int) -> Any:
     """The weight scales at which the bias just fits."""
-    packed = (node.opcode, node.input.dtype, node.weights.dtype) == (
-        "FULLY_CONNECTED",
-        "int8",
-        "int4",
-    )
+    types = node.input.dtype, node.weights.dtype
+    packed = node.opcode == "FULLY_CONNECTED" and types == ("int8", "int4")
     largest = INT4_BIAS_LIMIT // 2 if packed else _LARGEST_BIAS
     least = np.abs(bias).ravel() / (node.input.quantization.scale * largest)
     return least if count == len(least) else np.full(count, least.max(initial=0))

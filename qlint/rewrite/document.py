@@ -98,12 +98,9 @@ def pack(
 
     A flatbuffer cannot pass 2 GiB, and data behind it is copied only once.
     """
-    buffers = [
-        _Buffer(
-            buffer.data, buffer.offset > _UNPLACED if behind is None else index in behind, alignment
-        )
-        for index, buffer in enumerate(document.buffers)
-    ]
+    if behind is None:
+        behind = {n for n, buffer in enumerate(document.buffers) if buffer.offset > _UNPLACED}
+    buffers = [_Buffer(it.data, n in behind, alignment) for n, it in enumerate(document.buffers)]
     builder = builder or Builder()
     builder.Finish(
         changed(document, buffers=buffers).Pack(builder),

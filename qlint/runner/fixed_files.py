@@ -80,11 +80,8 @@ class FixedFiles:
                     _check_format(path, model.format)
                     write_bytes(path, fixed.data)
                 except UsageError as error:
-                    model.error, model.fixed, model.findings = (
-                        f"it was not repaired: {error}",
-                        None,
-                        [],
-                    )
+                    model.error = f"it was not repaired: {error}"
+                    model.fixed, model.findings = None, []  # they were the repaired model's
                     continue
                 self._written.add(identity(path))
                 model.fixed = fixed._replace(

@@ -94,12 +94,9 @@ class Fixer:
             if not any(done):
                 break
             for (rule, site, edit), words in zip(proposals, done, strict=True):
-                applied += (
-                    [Applied(rule, site.opcode, site.label, words, site.short_name)]
-                    if words
-                    else []
-                )
-                may_cost |= bool(words) and edits.may_cost(edit)
+                if words:
+                    applied.append(Applied(rule, site.opcode, site.label, words, site.short_name))
+                    may_cost |= edits.may_cost(edit)
             data = original.rewritten(model.document)
         else:
             raise ModelError(f"there was still more to repair after {_MOST_ROUNDS} rounds of edits")

@@ -24,7 +24,14 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import dilations
-from qlint.targets.framework.operands import Tensors, indices
+from qlint.targets.framework.operands import (
+    Tensors,
+    axes_of,
+    data_and_outputs,
+    indices,
+    paddings_of,
+    steps_of,
+)
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.sizing import SIZED_BY
 from qlint.targets.framework.table import ConstraintTable, by_operator
@@ -39,10 +46,6 @@ _CACHE_BYTES = 8 << 20
 # of 147,456 left, and a bilinear resize to twice the size mapped and one from 33 to 513 left.
 _MOST_TRANSPOSED = 1 << 17
 _MOST_ENLARGED = 15
-
-
-def _activations(node: Node) -> tuple[Tensor, ...]:
-    return *node.data, *node.op.outputs
 
 
 def _flat(code: str, what: str, tensors: Tensors) -> EachTensor:
@@ -60,12 +63,13 @@ def _off_batch(axes: Callable[[Node], Iterable[int]]) -> EachOperator:
 
 
 def _padded_axes(node: Node) -> Iterable[int]:
-    return sorted({place // 2 for place, amount in enumerate(indices(node.operand(1))) if amount})
+    amounts = indices(paddings_of(node))
+    return sorted({place // 2 for place, amount in enumerate(amounts) if amount})
 
 
 def _channel_mean(node: Node) -> str | None:
     shape = node.input.shape
-    over_channels = shape and not {-1, len(shape) - 1}.isdisjoint(indices(node.operand(1)))
+    over_channels = shape and not {-1, len(shape) - 1}.isdisjoint(indices(axes_of(node)))
     return (
         wording.count(shape[-1], "channel")
         if over_channels and shape[-1] % _CHANNEL_MULTIPLE
@@ -98,7 +102,7 @@ def _inner_squeeze(node: Node) -> str | None:
 
 
 def _strides(node: Node) -> str | None:
-    strides = indices(node.operand(3))
+    strides = indices(steps_of(node))
     return None if set(strides) <= {1} else wording.shape(strides)
 
 
@@ -190,10 +194,10 @@ _CONSTANT = constant(
 _INNERMOST = shaped(
     "outer-axes",
     f"only the {_INNER_AXES} innermost axes may be larger than 1",
-    _activations,
+    data_and_outputs,
     lambda shape: set(shape[:-_INNER_AXES]) <= {1},
 )
-_REDUCES_OFF_BATCH = _off_batch(lambda node: indices(node.operand(1)))
+_REDUCES_OFF_BATCH = _off_batch(lambda node: indices(axes_of(node)))
 
 _TABLE: ConstraintTable = (
     ("ADD SUB MUL MAXIMUM MINIMUM RSQRT L2_NORMALIZATION QUANTIZE",),
@@ -248,7 +252,7 @@ _TABLE: ConstraintTable = (
     ("REDUCE_MAX REDUCE_MIN SUM", _REDUCES_OFF_BATCH),
     ("PACK", _off_batch(lambda node: [node.op.option("axis")])),
     ("PAD", _off_batch(_padded_axes)),
-    ("SPLIT", _off_batch(lambda node: indices(node.operand(0)) if node.op.outputs[1:] else ())),
+    ("SPLIT", _off_batch(lambda node: indices(axes_of(node)) if node.op.outputs[1:] else ())),
     ("PRELU", _flat("alpha-shape", "alpha", operands.weights)),
     (
         "SOFTMAX",

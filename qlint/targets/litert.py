@@ -41,10 +41,8 @@ def _rows(release: Release) -> ConstraintTable:
     """XNNPACK took fewer operators in older releases, so its rows are only the newest's."""
     rows = []
     for fact in table.FACTS:
-        effect = fact.fails.get(
-            LITERT, fact.fails.get(XNNPACK, RUNS) if release is NEWEST else RUNS
-        )
-        rows.append(FromTable(fact, effect, on_litert=True))
+        on_xnnpack = fact.fails.get(XNNPACK, RUNS) if release is NEWEST else RUNS
+        rows.append(FromTable(fact, fact.fails.get(LITERT, on_xnnpack), on_litert=True))
     rows += (FromTable(fact, older.effect(fact, release)) for fact in older.FACTS)
     return [(row.fact.opcodes, row) for row in rows if row.effect != RUNS]
 
@@ -118,7 +116,7 @@ _REMEDIES = (
     ),
     FLEX,
 )
-_TODAYS = {"operator-version", "parameter-counts", "shapes", "subgraph-call", "operands"}
+_ALSO_BY_DEFAULT = {"operator-version", "parameter-counts", "shapes", "subgraph-call", "operands"}
 
 
 def _target(name: str, release: Release, caveat: str = "") -> Target:
@@ -139,7 +137,7 @@ def _target(name: str, release: Release, caveat: str = "") -> Target:
         caveat=caveat,
         remedies=_REMEDIES,
         runtime=LITERT,
-        repeats={*_TODAYS, *(fact.code for fact in table.FACTS)},
+        repeats={*_ALSO_BY_DEFAULT, *(fact.code for fact in table.FACTS)},
     )
 
 

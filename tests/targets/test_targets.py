@@ -15,7 +15,7 @@ from qlint.ir.graph import Graph
 from qlint.reader.model.decode import read_model
 from qlint.remedies.choosing import has_label
 from qlint.targets import find_target
-from qlint.targets.framework.constraints import AllOf, AnyOf, Outcome, When, one_of, typed, within
+from qlint.targets.framework.constraints import AllOf, Outcome, When, one_of, typed, within
 from qlint.targets.framework.target import Target
 from qlint.targets.framework.verdict import summarize
 from tests.support.helpers import ROOT, found, lint
@@ -48,8 +48,7 @@ def test_every_reason_is_given_with_what_was_found_and_allowed():
 @pytest.mark.parametrize(
     ("constraint", "reasons"),
     [
-        (AnyOf(NARROW, PLAIN), 0),
-        (AnyOf(NARROW, SHALLOW), 2),
+        (AllOf(NARROW, SHALLOW), 2),
         (When("never", lambda node: False, NARROW), 0),
         (When("always", lambda node: True, NARROW), 1),
     ],

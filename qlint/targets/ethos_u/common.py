@@ -21,8 +21,8 @@ from qlint.targets.ethos_u.reading import (
     VARIABLES,
     WIDE,
     extents,
-    kernel,
     nhwc,
+    window_size,
 )
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import (
@@ -38,7 +38,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import Tensors, at, has_parameters, indices
+from qlint.targets.framework.operands import Tensors, at, axes_of, has_parameters, indices, steps_of
 from qlint.targets.framework.table import ConstraintTable
 
 _OPERATORS = (
@@ -84,7 +84,7 @@ def _rescaled(node: Node) -> Sequence[Tensor]:
     maps = reading.feature_maps(node)
     if node.opcode in LAYERS and node.input.dtype in INTEGERS:
         return (*maps, node.weights)
-    return (*maps, node.operand(1)) if node.opcode == SEQUENCE_LSTM else maps
+    return (*maps, node.operand(LSTM_WEIGHTS[0])) if node.opcode == SEQUENCE_LSTM else maps
 
 
 def _unquantized(tensor: Tensor) -> str | None:
@@ -243,7 +243,7 @@ def _reduced(node: Node) -> dict[int, int]:
     """The extent of each reduced axis, keyed by its position from the end."""
     shape = extents(node.input)
     rank = len(shape)
-    axes = (axis for axis in indices(node.operand(1)) if -rank <= axis < rank)
+    axes = (axis for axis in indices(axes_of(node)) if -rank <= axis < rank)
     return {axis % rank - rank: shape[axis] for axis in axes}
 
 
@@ -261,7 +261,7 @@ def _mean_elements(dtype: str) -> Constraint:
 
 
 def _slice_strides(node: Node) -> str | None:
-    steps, rank = indices(node.operand(3)), len(extents(node.input))
+    steps, rank = indices(steps_of(node)), len(extents(node.input))
     ellipses = node.op.option("ellipsis_mask")
     axis = -rank
     for place, step in enumerate(steps):
@@ -280,7 +280,7 @@ def _split_count(node: Node) -> str | None:
 
 
 def _padded_side(node: Node) -> int | None:
-    side = max(kernel(node))
+    side = max(window_size(node))
     return side if side > _PADDED_SIDE and reading.pads(node) else None
 
 
@@ -307,8 +307,8 @@ TABLE: ConstraintTable = [
             _transposed_output,
         ),
     ),
-    (POOLS, within("pool-height", "a pool's height", lambda n: kernel(n)[0], 1, 256)),
-    (POOLS, within("pool-area", "a pool's area", lambda n: prod(kernel(n)), high=65536)),
+    (POOLS, within("pool-height", "a pool's height", lambda n: window_size(n)[0], 1, 256)),
+    (POOLS, within("pool-area", "a pool's area", lambda n: prod(window_size(n)), high=65536)),
     (
         "AVERAGE_POOL_2D",
         within(
@@ -321,7 +321,7 @@ TABLE: ConstraintTable = [
     (
         ("SLICE", "STRIDED_SLICE", "MEAN", "TRANSPOSE", *PADS),
         constant(
-            "constant-parameters", "axes, bounds, paddings and permutations", reading.parameters
+            "constant-parameters", "axes, bounds, paddings and permutations", reading.later_inputs
         ),
     ),
     (PADS, typed("padding-type", "paddings", at(1), WIDE)),

@@ -25,7 +25,6 @@ from qlint.targets.framework.constraints import (
     EachOperator,
     EachTensor,
     Faults,
-    Outcome,
     Reason,
     check,
     constant,
@@ -34,7 +33,7 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import strides
-from qlint.targets.framework.operands import at, has_parameters
+from qlint.targets.framework.operands import at, handle_of, has_parameters
 from qlint.targets.framework.table import ConstraintTable, names
 from qlint.targets.framework.target import Effect, Placement
 
@@ -67,12 +66,6 @@ _NO_INT64_ON_U85 = (
 )
 
 
-def _judge(constraint: Constraint, nodes: Iterable[Node], placement: Placement) -> None:
-    for node in nodes:
-        for reason in constraint.reasons(node, placement):
-            placement.reject(node, reason._replace(outcome=Outcome.REFUSED))
-
-
 def _anywhere(table: ConstraintTable) -> Iterator[Effect]:
     """Checks that Vela makes before it deletes operators or moves them to the CPU."""
     return _effects(table, "", _well_formed)
@@ -93,7 +86,7 @@ def _effects(
     def effect(opcodes: Collection[str], constraint: Constraint) -> Effect:
         return Effect(
             f"{when}{constraint.describe()} {_FAILS}",
-            lambda placement: _judge(constraint, select(placement, *opcodes), placement),
+            lambda placement: placement.insist(constraint, select(placement, *opcodes)),
             opcodes,
         )
 
@@ -167,7 +160,7 @@ def _computed_weights(placement: Placement) -> Faults:
 def _broken_variables(placement: Placement) -> Faults:
     for node in on_npu(placement, *reading.VARIABLES):
         (value,) = reading.feature_maps(node)
-        if placement.graph.producers.get(node.operand(0)) not in placement.removed:
+        if placement.graph.producers.get(handle_of(node)) not in placement.removed:
             yield value, "a handle that stays on the CPU"
         elif not reading.extents(value):
             yield value, "rank 0"
@@ -228,7 +221,7 @@ def _excluded(code: str, what: str, dtype: str) -> Constraint:
     return common.excluded(code, f"{what} must not be {dtype}", operands.data, dtype)
 
 
-_CONSTANT_AXES = constant("constant-axes", "the axes or multiples", reading.parameters)
+_CONSTANT_AXES = constant("constant-axes", "the axes or multiples", reading.later_inputs)
 
 _ANYWHERE: ConstraintTable = [
     (
@@ -327,7 +320,7 @@ _EVERYWHERE = [
     _of_tensors("tensor-type", _TYPE_REQUIREMENT, _unreadable_types),
     Effect(
         f"Any operator: {validation.SCALE_RATIO.describe()} {_FAILS}.",
-        lambda placement: _judge(validation.SCALE_RATIO, placement.graph.nodes, placement),
+        lambda placement: placement.insist(validation.SCALE_RATIO, placement.graph.nodes),
     ),
     *_anywhere([*validation.TABLE, *_ANYWHERE]),
 ]

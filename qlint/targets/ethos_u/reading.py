@@ -49,7 +49,7 @@ def every_tensor(node: Node) -> Sequence[Tensor]:
     return node.op.inputs + node.op.outputs + node.op.intermediates
 
 
-def parameters(node: Node) -> Sequence[Tensor]:
+def later_inputs(node: Node) -> Sequence[Tensor]:
     return node.op.inputs[1:]
 
 
@@ -109,12 +109,12 @@ class Axis(NamedTuple):
     dilation: int
 
 
-def kernel(node: Node) -> Shape:
+def window_size(node: Node) -> Shape:
     return pool_size(node) if node.weights is ABSENT else nhwc(node.weights)[1:3]
 
 
 def window(node: Node) -> Iterable[Axis]:
-    return map(Axis, nhwc(node.input)[1:3], kernel(node), strides(node), dilations(node))
+    return map(Axis, nhwc(node.input)[1:3], window_size(node), strides(node), dilations(node))
 
 
 def pads(node: Node) -> bool:

@@ -18,7 +18,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.geometry import dilations, strides
-from qlint.targets.framework.operands import indices
+from qlint.targets.framework.operands import axes_of, indices, permutation_of
 from qlint.targets.framework.table import ConstraintTable, by_operator
 
 _STRIDE = 3
@@ -70,19 +70,19 @@ def _reduced_depth(node: Node) -> int:
 
 
 def _arg_max_axis(node: Node) -> str | None:
-    axes = indices(node.operand(1))[:1]
+    axes = indices(axes_of(node))[:1]
     return None if axes in ([], [-1], [len(extents(node.input)) - 1]) else f"axis {axes[0]}"
 
 
 def _permutation(node: Node) -> tuple[int, ...]:
     """The permutation, with leading axes added to reach rank 4."""
-    order = indices(node.operand(1))
+    order = indices(permutation_of(node))
     added = max(4 - len(order), 0)
     return (*range(added), *(axis + added for axis in order))
 
 
 def _transposed(node: Node) -> str:
-    return f"{wording.shape(extents(node.input))} by {wording.shape(indices(node.operand(1)))}"
+    return f"{wording.shape(extents(node.input))} by {wording.shape(indices(permutation_of(node)))}"
 
 
 def _int32_transpose(node: Node) -> str | None:
@@ -135,7 +135,8 @@ def _upscale(node: Node) -> str | None:
 
 
 def _reversed_axes(node: Node) -> str | None:
-    return f"axes {wording.shape(indices(node.operand(1)))}" if node.operand(1).elements else None
+    axes = axes_of(node)
+    return f"axes {wording.shape(indices(axes))}" if axes.elements else None
 
 
 _NO_INT32 = _forbidden("int32", _TAKE_INT32)

@@ -13,7 +13,7 @@ from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, 
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import EachTensor, check, holds, one_of, typed
 from qlint.targets.framework.geometry import Shape, broadcast
-from qlint.targets.framework.operands import at, indices
+from qlint.targets.framework.operands import at, axes_of, indices, paddings_of, permutation_of
 from qlint.targets.framework.table import ConstraintTable
 
 _UNARY = ("ABS", "ELU", "EXP", "GELU", "LEAKY_RELU", "RSQRT")
@@ -129,14 +129,14 @@ def _parts_fit(node: Node) -> bool:
 
 
 def _split_is_even(node: Node) -> bool:
-    shape, axes, parts = node.input.shape, indices(node.operand(0)), node.op.option("num_splits")
+    shape, axes, parts = node.input.shape, indices(axes_of(node)), node.op.option("num_splits")
     if not axes or not -len(shape) < axes[0] < len(shape):
         return False
     return bool(shape[axes[0]] > 0 and parts >= 0 and shape[axes[0]] % (parts or 1) == 0)
 
 
 def _split_found(node: Node) -> str:
-    axis = wording.listing(map(str, indices(node.operand(0)))) or "computed"
+    axis = wording.listing(map(str, indices(axes_of(node)))) or "computed"
     return f"{wording.shape(node.input.shape)}, axis {axis}, {node.op.option('num_splits')} parts"
 
 
@@ -148,13 +148,13 @@ def _inferred_sizes(sizes: Tensor) -> str | None:
 def _padding_fits(node: Node) -> bool:
     if _is_dynamic(node.output):
         return True
-    amounts, shape = indices(node.operand(1)), _shape(node.input)
+    amounts, shape = indices(paddings_of(node)), _shape(node.input)
     grown = tuple(map(sum, zip(shape, amounts[::2], amounts[1::2], strict=False)))
     return len(grown) == len(shape) and grown == _shape(node.output)[: len(shape)]
 
 
 def _padding_found(node: Node) -> str:
-    return operands.not_constant(node.operand(1)) or _shapes(node)
+    return operands.not_constant(paddings_of(node)) or _shapes(node)
 
 
 def _lstm_layout(node: Node) -> str | None:
@@ -327,8 +327,8 @@ TABLE: ConstraintTable = [
         holds(
             "permutation-size",
             "a permutation must have an entry for each axis",
-            lambda node: _shape(node.operand(1))[-1] == len(_shape(node.input)),
-            lambda node: f"{prod(node.operand(1).shape)} for {wording.shape(node.input.shape)}",
+            lambda node: _shape(permutation_of(node))[-1] == len(_shape(node.input)),
+            lambda n: f"{prod(permutation_of(n).shape)} for {wording.shape(n.input.shape)}",
         ),
     ),
 ]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT
+from qlint.kernels.fact import subject
 from qlint.support import wording
 from qlint.targets.framework.constraints import Outcome, Reason
 from qlint.targets.framework.target import UNSUPPORTED, Cost, Placement
@@ -51,7 +52,7 @@ def found(node: Node | None, reason: Reason) -> str:
     """A site shows its opcode already, so the types take the place of that."""
     if node is None or reason.found != node.opcode:
         return reason.found
-    ends = node.input if node.data else node.operand(0), node.output
+    ends = subject(node), node.output
     return " -> ".join(tensor.dtype for tensor in ends if tensor is not ABSENT)
 
 

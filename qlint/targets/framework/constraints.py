@@ -224,20 +224,6 @@ class AllOf:
         return f"all of ({'; '.join(part.describe() for part in self.parts)})"
 
 
-class AnyOf:
-    """Holds if one part does. Otherwise it gives the reasons of them all."""
-
-    def __init__(self, *parts: Constraint) -> None:
-        self.parts = parts
-
-    def reasons(self, node: Node, context: Context) -> Iterable[Reason]:
-        results = [list(part.reasons(node, context)) for part in self.parts]
-        return [reason for result in results for reason in result] if all(results) else ()
-
-    def describe(self) -> str:
-        return f"any of ({'; '.join(part.describe() for part in self.parts)})"
-
-
 class When:
     def __init__(self, condition: str, applies: Callable[[Node], bool], then: Constraint) -> None:
         self.condition = condition

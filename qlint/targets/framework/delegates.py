@@ -7,6 +7,7 @@ from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels import table
 from qlint.kernels.fact import LITERT, WRONG, Fact
 from qlint.kernels.mistyped import runs_anyway
+from qlint.kernels.reach import RANK_MASKS
 from qlint.kernels.survey import Survey
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
@@ -33,11 +34,10 @@ def kernel_failures(description: str, on_taken: Callable[[Fact], bool]) -> Effec
         survey = placement.shared(_survey)
         refusals = []
         for fact in table.FACTS:
-            fails = {True: on_taken(fact), False: stops(fact, LITERT)}
-            for node, breach in survey.breaches(fact) if any(fails.values()) else ():
-                if fails[placement.accepts(node)] and not runs_anyway(
-                    fact, node, breach, placement.graph
-                ):
+            if_taken, if_left = on_taken(fact), stops(fact, LITERT)
+            for node, breach in survey.breaches(fact) if if_taken or if_left else ():
+                fails = if_taken if placement.accepts(node) else if_left
+                if fails and not runs_anyway(fact, node, breach, placement.graph):
                     found = breach.found, breach.tensor, Outcome.REFUSED
                     refusals.append((node, Reason(fact.code, fact.requirement, *found)))
         for node, reason in refusals:
@@ -81,8 +81,7 @@ def composite(*known: str) -> Constraint:
 
 
 def _masks(node: Node) -> str | None:
-    masks = "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
-    return wording.listing(filter(node.op.option, masks)) or None
+    return wording.listing(filter(node.op.option, RANK_MASKS)) or None
 
 
 KEEPS_RANK = check(

@@ -7,6 +7,8 @@ from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.kernels.types import Tensors as Tensors
 from qlint.kernels.types import at as at
+from qlint.kernels.types import data_and_outputs as data_and_outputs
+from qlint.kernels.types import input_and_output as input_and_output
 from qlint.support import wording
 
 _MOST_INDICES = 256  # far more than any rank needs
@@ -39,13 +41,30 @@ def outputs(node: Node) -> Sequence[Tensor]:
     return node.op.outputs
 
 
-def input_and_output(node: Node) -> Sequence[Tensor]:
-    return node.input, node.output
-
-
 def values(node: Node) -> Sequence[Tensor]:
     """Activations and weights, but no biases or indices."""
     return *node.operands("data", "weights", "kernel"), *node.op.outputs
+
+
+def axes_of(node: Node) -> Tensor:
+    """The axis or axes that it reduces, splits, reverses or adds."""
+    return node.operand({"SPLIT": 0, "SPLIT_V": 2}.get(node.opcode, 1))
+
+
+def paddings_of(node: Node) -> Tensor:
+    return node.operand(2 if node.opcode == "SPACE_TO_BATCH_ND" else 1)
+
+
+def permutation_of(transpose: Node) -> Tensor:
+    return transpose.operand(1)
+
+
+def steps_of(strided_slice: Node) -> Tensor:
+    return strided_slice.operand(3)
+
+
+def handle_of(access: Node) -> Tensor:
+    return access.operand(0)
 
 
 def if_input(dtypes: Collection[str], tensors: Tensors = first_input) -> Tensors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -158,6 +158,12 @@ class Placement(Context):
 
     def refuse(self, reason: Reason) -> None:
         self.refusals.append(reason._replace(outcome=Outcome.REFUSED))
+
+    def insist(self, constraint: Constraint, nodes: Iterable[Node]) -> None:
+        """For a constraint from which there is no falling back."""
+        for node in nodes:
+            for reason in constraint.reasons(node, self):
+                self.reject(node, reason._replace(outcome=Outcome.REFUSED))
 
     def blame(self, reason: Reason) -> None:
         """Charge a tensor's fault to an operator that uses it, or else to the model."""

@@ -35,10 +35,9 @@ def _partition(placement: Placement) -> None:
 
 def _failures(opcodes: Opcodes, constraints: Sequence[Constraint]) -> Effect:
     def apply(placement: Placement) -> None:
-        for node in filter(placement.accepts, placement.graph.select(*names(opcodes))):
-            for constraint in constraints:
-                for reason in constraint.reasons(node, placement):
-                    placement.reject(node, reason._replace(outcome=Outcome.REFUSED))
+        taken = list(filter(placement.accepts, placement.graph.select(*names(opcodes))))
+        for constraint in constraints:
+            placement.insist(constraint, taken)
 
     described = "; ".join(constraint.describe() for constraint in constraints)
     return Effect(f"{described} (else the model is refused)", apply, names(opcodes))

@@ -22,7 +22,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import at, first_input, indices
+from qlint.targets.framework.operands import at, first_input, indices, steps_of
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.gpu.dynamic import folded
 
@@ -33,7 +33,7 @@ def half_weights(context: Context) -> set[Tensor]:
     return {n.output for n in unpackers if n.input.constant and n.input.dtype == "float16"}
 
 
-def _runs(tensor: Tensor, context: Context) -> bool:
+def _is_computed(tensor: Tensor, context: Context) -> bool:
     """Whether the GPU gets its values only as the model runs."""
     return tensor.computed and tensor is not ABSENT and tensor not in context.shared(half_weights)
 
@@ -69,11 +69,9 @@ def _computed(code: str, requirement: str, positions: Sequence[int]) -> Constrai
     """At least one of these inputs must be computed."""
 
     def faults(node: Node, context: Context) -> Faults:
-        for position in positions:
-            tensor = node.operand(position)
-            if _runs(tensor, context):
-                return ()
-        return [(tensor, "a constant")]
+        if any(_is_computed(node.operand(position), context) for position in positions):
+            return ()
+        return [(node.operand(positions[-1]), "a constant")]
 
     return EachOperator(code, requirement, faults)
 
@@ -104,7 +102,7 @@ def _per_channel(node: Node, _: Context) -> Faults:
 
 
 def _too_many_computed(node: Node, context: Context) -> Faults:
-    computed = [tensor for tensor in node.op.inputs if _runs(tensor, context)]
+    computed = [tensor for tensor in node.op.inputs if _is_computed(tensor, context)]
     return [(computed[-1], f"{len(computed)} computed inputs")] if len(computed) > 2 else ()
 
 
@@ -135,9 +133,8 @@ def _branches(node: Node, _: Context) -> Faults:
 
 def _scalars(node: Node, context: Context) -> Faults:
     first, second = node.operand(0), node.operand(1)
-    if bool(first.shape) == bool(second.shape) or not all(
-        _runs(t, context) for t in (first, second)
-    ):
+    one_is_scalar = bool(first.shape) != bool(second.shape)
+    if not (one_is_scalar and _is_computed(first, context) and _is_computed(second, context)):
         return ()
     return [(second if first.shape else first, "a computed scalar")]
 
@@ -161,13 +158,13 @@ def _batches(node: Node, context: Context) -> Faults:
     first, second = node.input.shape, node.weights.shape
     if prod(first[:-2]) == prod(second[:-2]):
         return ()
-    if len(second) == 2 and not _runs(node.weights, context):
+    if len(second) == 2 and not _is_computed(node.weights, context):
         return ()
     return [(node.weights, f"{wording.shape(first)} and {wording.shape(second)}")]
 
 
 def _computed_bias(node: Node, context: Context) -> Faults:
-    return [(node.bias, "a computed bias")] if _runs(node.bias, context) else ()
+    return [(node.bias, "a computed bias")] if _is_computed(node.bias, context) else ()
 
 
 def _unpacks(node: Node, context: Context) -> Faults:
@@ -182,7 +179,7 @@ def _unpacks(node: Node, context: Context) -> Faults:
 
 
 def _backwards(node: Node) -> str | None:
-    steps = indices(node.operand(3))
+    steps = indices(steps_of(node))
     return wording.shape(steps) if min(steps, default=1) < 1 else None
 
 

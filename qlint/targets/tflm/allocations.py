@@ -7,6 +7,8 @@ from qlint.ir.dtypes import BITS
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
 from qlint.ir.ops import LSTM_CELL_STATE, SEQUENCE_LSTM, TFLM_DECODE
+from qlint.kernels.fact import subject
+from qlint.targets.framework.operands import axes_of, handle_of
 from qlint.targets.framework.table import Opcodes, names
 
 _Value = TypeVar("_Value")
@@ -88,16 +90,16 @@ def aligned(size: int) -> int:
 
 def tensor_bytes(tensor: Tensor) -> int:
     """An int4 takes a whole byte here, and a resource is an int32."""
-    return max(tensor.elements, 0) * (BITS.get(tensor.dtype, 32) + 7 >> 3)
+    return max(tensor.elements, 0) * ((BITS.get(tensor.dtype, 32) + 7) // 8)
 
 
-def kernel(node: Node) -> str:
+def kernel_name(node: Node) -> str:
     return node.op.custom_code or node.opcode
 
 
 def is_known(node: Node) -> bool:
     """Other custom operators size their buffers by options that qlint does not read."""
-    return node.opcode != "CUSTOM" or kernel(node) in _STATE
+    return node.opcode != "CUSTOM" or kernel_name(node) in _STATE
 
 
 def _unpacked_weights(node: Node) -> Sequence[int]:
@@ -110,9 +112,9 @@ def _transpose_conv_scratch(node: Node) -> Sequence[int]:
 
 
 def _reduction_scratch(node: Node) -> Sequence[int]:
-    source = node.operand(0)
+    source = subject(node)
     adds_up = node.opcode in ("MEAN", "SUM") and source.dtype in _INTEGERS
-    counts = [node.output.elements] * adds_up + [len(source.shape), node.operand(1).elements]
+    counts = [node.output.elements] * adds_up + [len(source.shape), axes_of(node).elements]
     return [_INT * count for count in counts]
 
 
@@ -193,8 +195,8 @@ def _resource_variables(graph: Graph) -> dict[object, int]:
     handles = {node.output: name(node) for node in graph.select("VAR_HANDLE")}
     sizes = dict.fromkeys(handles.values(), 0)
     for node in reversed(graph.select("ASSIGN_VARIABLE")):
-        if node.operand(0) in handles:
-            sizes[handles[node.operand(0)]] = tensor_bytes(node.input)
+        if handle_of(node) in handles:
+            sizes[handles[handle_of(node)]] = tensor_bytes(node.input)
     return sizes
 
 
@@ -211,7 +213,7 @@ def persistent(graph: Graph, build: Build, scratch_buffers: int) -> int:
     if variables := _resource_variables(graph):
         sizes += build.variables, build.variable * len(variables), *variables.values()
     state, column = 0, (BOARD, DESKTOP).index(build)
-    customs = ((kernel(node), [node]) for node in graph.select("CUSTOM"))
+    customs = ((kernel_name(node), [node]) for node in graph.select("CUSTOM"))
     for name, nodes in (*graph.by_opcode.items(), *customs):
         state += _STATE.get(name, (0, 0))[column] * len(nodes)
         for node in nodes if name in _KEPT else ():

@@ -6,6 +6,7 @@ from qlint.ir.model import ABSENT
 from qlint.ir.ops import CALLEES, SEQUENCE_LSTM
 from qlint.kernels.fact import Breach
 from qlint.kernels.loading import calls, is_flex
+from qlint.kernels.reach import called
 from qlint.support import wording
 from qlint.targets.framework.constraints import (
     EachOperator,
@@ -104,17 +105,6 @@ def _outside_data(placement: Placement) -> None:
                 placement.reject(node, reason)
 
 
-def _running(placement: Placement) -> set[int]:
-    calls: dict[int, list[int]] = {}
-    for node in placement.graph.select(*_CALLS):
-        calls.setdefault(node.op.subgraph, []).extend(_callees(node))
-    reached, pending = set(), [0]
-    while pending:
-        reached.add(index := pending.pop())
-        pending.extend(calls.pop(index, ()))
-    return reached
-
-
 def _needs_scratch(node: Node) -> bool:
     integer_transpose = node.opcode == "TRANSPOSE_CONV" and node.input.dtype in ("int8", "int16")
     return node.opcode in _USE_SCRATCH or integer_transpose or node.weights.dtype == "int4"
@@ -132,7 +122,7 @@ _NO_SCRATCH = "an operator that needs scratch memory must be in a subgraph that 
 
 
 def _idle_subgraphs(placement: Placement) -> None:
-    running = _running(placement)
+    running = called([0], placement.graph.select(*_CALLS))
     idle = [node for node in placement.graph.nodes if node.op.subgraph not in running]
     for node in idle:
         for reason in placement.reasons.pop(node, ()):

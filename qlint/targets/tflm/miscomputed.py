@@ -16,7 +16,7 @@ from qlint.targets.framework.constraints import (
     typed,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import Tensors, indices
+from qlint.targets.framework.operands import Tensors, indices, paddings_of
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.kernels import is_hybrid
 from qlint.targets.tflm.reading import for_input
@@ -25,7 +25,7 @@ _WRONG = Outcome.WRONG
 
 
 def _padding(node: Node) -> str | None:
-    amounts = indices(node.operand(2))
+    amounts = indices(paddings_of(node))
     return f"padding {wording.shape(amounts)}" if any(amounts) else None
 
 

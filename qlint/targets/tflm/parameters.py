@@ -8,9 +8,7 @@ from math import inf
 from qlint.ir.dtypes import INTEGER_RANGE
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
-from qlint.ir.ops import (
-    SEQUENCE_LSTM,
-)
+from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.kernels.fact import activations, parameters_of
 from qlint.kernels.limits import ROW_SUM, SOFTMAX_SUM, scale, softmax_classes

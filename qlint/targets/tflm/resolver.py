@@ -3,7 +3,7 @@
 from qlint.ir.graph import Node
 from qlint.ir.ops import SEQUENCE_LSTM, TFLM_DECODE
 from qlint.targets.framework.target import UNSUPPORTED, Effect, Placement
-from qlint.targets.tflm.allocations import kernel
+from qlint.targets.tflm.allocations import kernel_name
 from qlint.targets.tflm.loading import SHIPPED_CUSTOM
 
 # The others are named after their operator.
@@ -29,7 +29,7 @@ def _literal(text: str) -> str:
 
 def _call(node: Node) -> tuple[str, str]:
     """A method and its arguments."""
-    name = kernel(node)
+    name = kernel_name(node)
     if node.opcode == "CUSTOM" and name not in (*SHIPPED_CUSTOM, "ethos-u"):
         return "AddCustom", f"{_literal(node.op.custom_code)}, &your_registration"
     regular = name.title().replace("_", "") if name.isupper() else name.removeprefix("Signal")

@@ -39,7 +39,16 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import Shape, broadcast
-from qlint.targets.framework.operands import Tensors, at, indices, known_indices
+from qlint.targets.framework.operands import (
+    Tensors,
+    at,
+    axes_of,
+    indices,
+    known_indices,
+    paddings_of,
+    permutation_of,
+    steps_of,
+)
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.reading import CONVOLUTIONS, for_input, stored_bits
 
@@ -140,7 +149,7 @@ def _empty_outputs(node: Node, _: Context) -> Faults:
 
 
 def _padded(node: Node) -> Shape | None:
-    amounts = _as_int32(node.operand(1))
+    amounts = _as_int32(paddings_of(node))
     if amounts is None:
         return None
     return tuple(
@@ -148,8 +157,12 @@ def _padded(node: Node) -> Shape | None:
     )
 
 
+def _given_shape(node: Node) -> list[int] | None:
+    return known_indices(node.operand(0 if node.opcode == "FILL" else 1))
+
+
 def _expanded(node: Node) -> Shape | None:
-    shape, axes = node.input.shape, known_indices(node.operand(1))
+    shape, axes = node.input.shape, _given_axes(node)
     if not axes:
         return None
     axis = axes[0] + (len(shape) + 1) * (axes[0] < 0)
@@ -165,19 +178,17 @@ def _sliced(node: Node) -> Shape | None:
         node.op.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")
     )
     ranges = zip(node.input.shape, begins, ends, strides, strict=False)
-    return tuple(
-        len(
-            range(extent)[
-                None if open_begin >> n & 1 else begin : None if open_end >> n & 1 else end : step
-            ]
-        )
-        for n, (extent, begin, end, step) in enumerate(ranges)
-        if not shrink >> n & 1
-    )
+    shape = []
+    for axis, (extent, begin, end, step) in enumerate(ranges):
+        bit = 1 << axis
+        taken = slice(None if open_begin & bit else begin, None if open_end & bit else end, step)
+        if not shrink & bit:
+            shape.append(len(range(extent)[taken]))
+    return tuple(shape)
 
 
 def _strides(node: Node) -> str | None:
-    strides, rank = _as_int32(node.operand(3)), len(node.input.shape)
+    strides, rank = _as_int32(steps_of(node)), len(node.input.shape)
     if strides is None or (len(strides) >= rank and all(strides[:rank])):
         return None
     return f"{wording.shape(strides)} for rank {rank}"
@@ -265,17 +276,17 @@ def _axes(
     )
 
 
-def _axes_in(position: int) -> Callable[[Node], list[int] | None]:
-    return lambda node: known_indices(node.operand(position))
+def _given_axes(node: Node) -> list[int] | None:
+    return known_indices(axes_of(node))
 
 
 def _reduced_axes(node: Node) -> list[int] | None:
-    return known_indices(node.operand(1)) if node.operand(0).shape else None
+    return _given_axes(node) if subject(node).shape else None
 
 
 def _scattered_axes(node: Node) -> str | None:
     rank = len(node.input.shape)
-    axes = sorted(axis + rank * (axis < 0) for axis in indices(node.operand(1)))
+    axes = sorted(axis + rank * (axis < 0) for axis in indices(axes_of(node)))
     return wording.shape(axes) if any(b - a != 1 for a, b in pairwise(axes)) else None
 
 
@@ -375,14 +386,14 @@ TABLE: ConstraintTable = (
         check("reshape-size", "the stored shapes must hold equally many values", _reshapes),
     ),
     ("PAD PADV2", _stores(_padded)),
-    ("PAD PADV2 MIRROR_PAD", _fitting(lambda n: n.operand(1).elements == 2 * len(n.input.shape))),
+    ("PAD PADV2 MIRROR_PAD", _fitting(lambda n: paddings_of(n).elements == 2 * len(n.input.shape))),
     ("EXPAND_DIMS", _stores(_expanded)),
     ("SQUEEZE", _fitting(_squeezes)),
     ("STRIDED_SLICE", _stores(_sliced)),
-    ("FILL", _stores(_axes_in(0))),
+    ("FILL", _stores(_given_shape)),
     (
         "BROADCAST_TO",
-        _stores(_axes_in(1)),
+        _stores(_given_shape),
         _fitting(lambda node: broadcast(node.input.shape, node.output.shape) == node.output.shape),
     ),
     ("ADD SUB MUL DIV", _stores(_unbroadcast, only_size=True)),
@@ -407,9 +418,7 @@ TABLE: ConstraintTable = (
     ("SELECT_V2", _fitting(_selects)),
     ("IF", _fitting(lambda node: node.operand(0).elements == 1)),
     # Axes
-    ("SPLIT", _axes(_axes_in(0))),
-    ("SPLIT_V", _axes(_axes_in(2))),
-    ("CUMSUM REVERSE_V2", _axes(_axes_in(1))),
+    ("CUMSUM REVERSE_V2 SPLIT SPLIT_V", _axes(_given_axes)),
     ("REDUCE_ALL REDUCE_MAX REDUCE_MIN", _axes(_reduced_axes)),
     ("MEAN SUM", for_input("float32", _axes(_reduced_axes))),
     (
@@ -417,8 +426,11 @@ TABLE: ConstraintTable = (
         check("index-range", "constant indices must be from 0 to below the extent", _missing_row),
     ),
     ("GATHER", _axes(lambda node: [node.op.option("axis")])),
-    ("TRANSPOSE", _axes(lambda n: _as_int32(n.operand(1)), negative=False, code="permutation")),
-    ("TRANSPOSE", _fitting(lambda node: node.operand(1).elements == len(node.input.shape))),
+    (
+        "TRANSPOSE",
+        _axes(lambda n: _as_int32(permutation_of(n)), negative=False, code="permutation"),
+        _fitting(lambda node: permutation_of(node).elements == len(node.input.shape)),
+    ),
     ("REVERSE_V2", check("adjacent-axes", "the reversed axes must be adjacent", _scattered_axes)),
     ("STRIDED_SLICE", check("slice-strides", "each axis must have a non-zero stride", _strides)),
     (

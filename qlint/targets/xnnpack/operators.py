@@ -6,8 +6,8 @@ from math import isfinite
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
 from qlint.ir.quantization import scale_and_zero_point
-from qlint.kernels.fact import parameters_of
-from qlint.kernels.reach import one_scale_for_xnnpack
+from qlint.kernels.fact import CONVOLUTIONS, parameters_of
+from qlint.kernels.reach import MOST_JOINED, MOST_SPLIT, one_scale_for_xnnpack
 from qlint.support import wording
 from qlint.targets.framework import delegates, operands
 from qlint.targets.framework.constraints import (
@@ -25,7 +25,7 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import pool_size, strides
-from qlint.targets.framework.operands import at
+from qlint.targets.framework.operands import at, data_and_outputs
 from qlint.targets.framework.table import ConstraintTable
 
 _FLOATS, _BYTES = ("float32", "float16"), ("int8", "uint8")
@@ -46,12 +46,8 @@ def unpacked(context: Context) -> set[Tensor]:
     return known - {ABSENT}
 
 
-def _activations(node: Node) -> Sequence[Tensor]:
-    return node.data + node.op.outputs
-
-
 def _first(code: str, requirement: str, fault: Callable[[Tensor], str | None]) -> Constraint:
-    return EachTensor(code, requirement, _activations, fault, once=True)
+    return EachTensor(code, requirement, data_and_outputs, fault, once=True)
 
 
 def _type(tensor: Tensor) -> str | None:
@@ -160,7 +156,7 @@ def _changed_parameters(dtypes: Collection[str]) -> Constraint:
 
 
 def _mixture(node: Node) -> str | None:
-    types = dict.fromkeys(tensor.dtype for tensor in _activations(node))
+    types = dict.fromkeys(tensor.dtype for tensor in data_and_outputs(node))
     return wording.listing(types) if len(types) > 1 else None
 
 
@@ -204,10 +200,9 @@ def _int32(*positions: int) -> Constraint:
 _FLOAT_UNARY = """ABS CAST CEIL COS EXP FLOOR GELU HARD_SWISH LOG NEG RELU RELU6 RELU_N1_TO_1 ROUND
     RSQRT SIN SQRT SQUARE"""
 _FLOAT_BINARY = "DIV MAXIMUM MINIMUM PRELU SQUARED_DIFFERENCE"
-_CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV"
 _POOLS = "AVERAGE_POOL_2D MAX_POOL_2D"
 _REDUCTIONS = "MEAN REDUCE_MAX REDUCE_MIN SUM"
-_EITHER = f"""{_CONVOLUTIONS} {_REDUCTIONS} ADD ASSIGN_VARIABLE BATCH_MATMUL CONCATENATION
+_EITHER = f"""{CONVOLUTIONS} {_REDUCTIONS} ADD ASSIGN_VARIABLE BATCH_MATMUL CONCATENATION
     DEPTH_TO_SPACE DEQUANTIZE ELU FULLY_CONNECTED LEAKY_RELU LOGISTIC MAX_POOL_2D MUL PAD QUANTIZE
     READ_VARIABLE RESHAPE RESIZE_BILINEAR SLICE SPACE_TO_DEPTH SPLIT STRIDED_SLICE SUB TANH
     TRANSPOSE"""
@@ -229,7 +224,7 @@ TABLE: ConstraintTable = (
         _first("extents", f"a tensor must have at most {_MOST_AXES} axes, none empty", _extents),
     ),
     (
-        f"{_CONVOLUTIONS} {_POOLS} ADD DIV FULLY_CONNECTED MUL SUB",
+        f"{CONVOLUTIONS} {_POOLS} ADD DIV FULLY_CONNECTED MUL SUB",
         one_of(
             "fused-activation",
             "the fused activation",
@@ -241,7 +236,7 @@ TABLE: ConstraintTable = (
     ("CONV_2D TRANSPOSE_CONV BATCH_MATMUL", _weight_types("weight-type", _HYBRID)),
     ("DEPTHWISE_CONV_2D", _weight_types("depthwise-weight-type", _SAME_TYPE)),
     (
-        f"{_CONVOLUTIONS} BATCH_MATMUL FULLY_CONNECTED",
+        f"{CONVOLUTIONS} BATCH_MATMUL FULLY_CONNECTED",
         EachOperator(
             "weight-scales",
             "8-bit weights must have one scale, or if they are int8, one for each output channel",
@@ -249,13 +244,13 @@ TABLE: ConstraintTable = (
         ),
     ),
     (
-        f"{_CONVOLUTIONS} FULLY_CONNECTED",
+        f"{CONVOLUTIONS} FULLY_CONNECTED",
         EachTensor(
             "bias-scale", "an int32 bias must have a scale", operands.bias, _bias_parameters
         ),
     ),
     (
-        f"{_CONVOLUTIONS} FULLY_CONNECTED PRELU",
+        f"{CONVOLUTIONS} FULLY_CONNECTED PRELU",
         delegates.stored("weights", lambda node: (node.weights, node.bias), unpacked),
     ),
     (
@@ -274,8 +269,13 @@ TABLE: ConstraintTable = (
         ),
     ),
     (
-        _CONVOLUTIONS,
-        ranked("stated-rank", "the file must give the input and output 4 axes", _activations, [4]),
+        CONVOLUTIONS,
+        ranked(
+            "stated-rank",
+            "the file must give the input and output 4 axes",
+            data_and_outputs,
+            [4],
+        ),
     ),
     ("TRANSPOSE_CONV", _parameters(0), _gaps(_padded_kernel)),
     (
@@ -337,13 +337,13 @@ TABLE: ConstraintTable = (
     ("TRANSPOSE", _parameters(1)),
     (
         "CONCATENATION",
-        within("input-count", "the number of inputs", lambda node: len(node.op.inputs), 2, 5),
+        within("input-count", "the number of inputs", lambda n: len(n.op.inputs), 2, MOST_JOINED),
         _changed_parameters(["uint8"]),
     ),
     (
         "SPLIT",
         _parameters(0),
-        within("output-count", "the number of outputs", lambda node: len(node.op.outputs), 2, 4),
+        within("output-count", "the number of outputs", lambda n: len(n.op.outputs), 2, MOST_SPLIT),
     ),
     (
         "RESHAPE",
