@@ -63,7 +63,7 @@ def _bare_filling(node: Node) -> Iterator[Breach]:
 
 def _compares_channels(node: Node) -> Iterator[Breach]:
     source, axis = node.input, node.operand(1)
-    if not _has_one_scale(source) and source.shape and axis.elements == 1:
+    if not _has_one_scale(source) and source.shape and axis.elements == 1 and "int" in axis.dtype:
         axes = axis.values()
         if axes is not None and int(axes[0]) % len(source.shape) == source.quantization.axis:
             yield Breach(source, parameters(source), "1 scale")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import qlint
 from fixtures.builder import Model, Signature
 from fixtures.net import Net
 from tests.kernels.probes import plain
@@ -215,3 +216,11 @@ def test_floor_mod_is_judged_by_the_scales_that_it_has():
     assert found(model, "error") == []
     model.main["out0"].scale *= 2
     assert found(model, "error") == ["misread-parameters"]
+
+
+def test_an_axis_that_is_no_number_is_no_internal_error():
+    net = Net()
+    net.last.scale, net.last.zero_point, net.last.axis = [0.1, 0.2, 0.3, 0.4], [0] * 4, 3
+    axis = net.main.constant("axis", [np.nan], "float32")
+    net.rescale("ARG_MAX", "best", axis, shape=(1, 8, 8), dtype="int32")
+    assert qlint.lint(net.bytes(), config=False).models[0].error is None
