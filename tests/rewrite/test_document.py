@@ -23,6 +23,7 @@ def behind():
 
 
 MODELS = {path.stem: path.read_bytes for path in SAMPLES.parent.glob("*/*.tflite")}
+del MODELS["old_axis"]  # LiteRT refuses it, which is what it is there to show
 MODELS |= {
     build.__name__: lambda build=build: build().bytes() for build in (blockwise, lstm, behind)
 }
