@@ -243,10 +243,18 @@ def test_what_is_marked_fixable_beside_another_error_is_repaired(rule):
     assert not marked or marked <= set(lint(model, fix=True).fixed.rules)
 
 
-@pytest.mark.parametrize(("opcode", "fixable"), [("SIN", False), ("NEG", True)])
+def refused():
+    return Net().rescale("SIN", "faulty")
+
+
+def miscomputed():
+    return next(fault for fault in faults.FAULTS if fault.name == "gate_bias").twins()[1]
+
+
+@pytest.mark.parametrize(("build", "fixable"), [(refused, False), (miscomputed, True)])
 @pytest.mark.parametrize("options", [{}, {"select": "QL332"}], ids=["shown", "hidden"])
-def test_a_refusal_stops_the_repair_and_wrong_numbers_do_not(opcode, fixable, options):
-    model = beside_a_repairable_fault(Net().rescale(opcode, "faulty"))
+def test_a_refusal_stops_the_repair_and_wrong_numbers_do_not(build, fixable, options):
+    model = beside_a_repairable_fault(build())
     assert lint(model, ignore="QL332").findings[0].level == "error"
     assert any(finding.fixable for finding in lint(model, **options).findings) == fixable
     assert bool(lint(model, fix=True, **options).fixed) == fixable
