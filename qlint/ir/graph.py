@@ -24,7 +24,7 @@ class Node:
         self.output = op.outputs[0] if op.outputs else ABSENT
         self.weights = self.bias = ABSENT
         data = []
-        for role, tensor in zip(self.roles, op.inputs, strict=False):
+        for role, tensor in zip(self.roles, op.inputs):  # noqa: B905 (the keyword is slow)
             if role == "data":
                 if tensor is not ABSENT:
                     data.append(tensor)

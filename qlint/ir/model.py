@@ -103,7 +103,7 @@ class Tensor:
 
     subgraph: int
     index: int
-    name: str
+    names: Callable[[], Sequence[Sequence[str]]]  # of all tensors, by subgraph; decoded on demand
     dtype: str
     shape: tuple[int, ...]
     signature: tuple[int, ...] = ()  # the shape with -1 for dynamic extents, or empty
@@ -121,6 +121,10 @@ class Tensor:
     # In a large model, one stand-in for all tensors of its type, shape, size and number of scales.
     # Its least and greatest scale and zero point are those of them all. See `Graph.suspects`.
     outline: Tensor | None = None
+
+    @property
+    def name(self) -> str:
+        return self.names()[self.subgraph][self.index]
 
     @property
     def computed(self) -> bool:
@@ -144,7 +148,7 @@ class Tensor:
 
 
 # Stands for an optional operand that was left out, so that no caller has to test for None.
-ABSENT = Tensor(-1, -1, "", "absent", ())
+ABSENT = Tensor(-1, -1, lambda: [[""]], "absent", ())
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -73,11 +73,14 @@ def in_memory(data: Data) -> memoryview:
     return data if isinstance(data, memoryview) else data.joined([(0, len(data))])
 
 
-def joined(data: Data, spans: Iterable[Span]) -> bytes | memoryview:
+def joined(data: Data, spans: Iterable[Span]) -> bytearray | memoryview:
     """Many parts end to end, for the cost of opening the file once."""
     if isinstance(data, Extent):
         return data.joined(spans)
-    return b"".join([data[start:stop] for start, stop in spans])
+    whole = bytearray()
+    for start, stop in spans:
+        whole += data[start:stop]
+    return whole
 
 
 def same_bytes(one: Data, other: Data) -> bool:

@@ -71,5 +71,5 @@ class Ragged:
         if not len(self.values):
             return [()] * len(self.lengths)
         items, known = tuple(self.values.tolist()), dict[tuple[Any, ...], tuple[Any, ...]]()
-        parts = (items[start:stop] for start, stop in pairwise(self.bounds.tolist()))
-        return [known.setdefault(part, part) for part in parts]
+        spans = pairwise(self.bounds.tolist())
+        return [known.setdefault(part := items[start:stop], part) for start, stop in spans]

@@ -65,8 +65,8 @@ def _decode(root: Tables, schema: Schema, open_external: OpenExternal | None) ->
     computed[graph_inputs.values] = computed[outputs.values] = True
 
     buffers = Buffers(root)
-    tensors = read_tensors(tensor_tables, tensor_layout, buffers, computed[:-1], schema)
-    root.buffer.budget.spend(_cost_of_uses(tensors, inputs, outputs), "operators")
+    tensors, costs = read_tensors(tensor_tables, tensor_layout, buffers, computed[:-1], schema)
+    root.buffer.budget.spend(_cost_of_uses(np.append(costs, 0), inputs, outputs), "operators")
     is_tflite = schema is TFLITE
     outside = attach_external(root, tensor_tables, tensors, open_external) if is_tflite else {}
     lookup = (*tensors, ABSENT)  # index -1 is an omitted operand
@@ -138,9 +138,8 @@ class _Provenance:
         return self._root.buffer.bytes_at(int(offset), min(int(size), _PROVENANCE_BYTES))
 
 
-def _cost_of_uses(tensors: tuple[Tensor, ...], inputs: Ragged, outputs: Ragged) -> int:
-    """Each use of a tensor makes work of its scales, and of names that a report repeats."""
-    costs = np.array([*(len(t.name) + t.quantization.count for t in tensors), 0])
+def _cost_of_uses(costs: Indices, inputs: Ragged, outputs: Ragged) -> int:
+    """The last of the tensors' `costs` is that of an omitted one."""
     layer_costs = Ragged(costs[outputs.values], outputs.lengths).first()
     uses = costs[inputs.values].sum() + costs[outputs.values].sum()
     return int(uses + (layer_costs * (inputs.lengths + outputs.lengths)).sum())

@@ -198,7 +198,10 @@ class Tables:
         return Tables(self.buffer, positions), Ragged(positions, lengths)
 
     def strings(self, slot: int) -> list[str]:
+        return self.buffer.texts(*self.string_spans(slot))
+
+    def string_spans(self, slot: int) -> tuple[Indices, Indices]:
         starts, lengths = self.spans(slot, 1)
         limits.require(int(lengths.max(initial=0)), limits.NAME_BYTES, "bytes in a name")
         self.buffer.budget.spend(int(lengths.sum()) * _BYTE_COST, "tables")
-        return self.buffer.texts(starts, lengths)
+        return starts, lengths

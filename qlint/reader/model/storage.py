@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,8 +34,9 @@ class ByteStorage:
 
     def joined(self, tensors: Sequence[Tensor]) -> NDArray[Any]:
         kind = np.dtype(tensors[0].dtype).newbyteorder("<")
-        spans = [(t.offset, t.offset + t.elements * kind.itemsize) for t in tensors]
-        self.budget.spend(sum([stop - start for start, stop in spans]), "tensors")
+        sizes = [prod(tensor.shape) * kind.itemsize for tensor in tensors]
+        self.budget.spend(sum(sizes), "tensors")
+        spans = ((t.offset, t.offset + size) for t, size in zip(tensors, sizes, strict=True))
         return np.frombuffer(joined(self.data, spans), kind)
 
     def _read(self, tensor: Tensor, start: int, stop: int) -> NDArray[Any]:

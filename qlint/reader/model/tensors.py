@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cache
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,8 +59,11 @@ class Buffers:
 
 def read_tensors(
     tables: Tables, layout: Ragged, buffers: Buffers, computed: NDArray[np.bool_], schema: Schema
-) -> tuple[Tensor, ...]:
-    """`computed` marks the tensors that are a subgraph's input or an operator's output."""
+) -> tuple[tuple[Tensor, ...], Indices]:
+    """The tensors, and what each use of one costs: its scales, and a name that reports repeat.
+
+    `computed` marks the tensors that are a subgraph's input or an operator's output.
+    """
     buffer_indices = tables.scalar(_BUFFER, "u4")
     if (highest := buffer_indices.max(initial=0)) >= buffers.count:
         raise damaged(f"a tensor uses buffer {highest}, but there are only {buffers.count}")
@@ -83,12 +88,13 @@ def read_tensors(
 
     subgraphs, shape_tuples = layout.owners(), shapes.tuples()
     quantizations, parameters = read_quantization(tables.table(_QUANTIZATION), schema)
+    name_spans = tables.string_spans(_NAME)
     tensors = tuple(
         map(
             Tensor,
             subgraphs.tolist(),
             (np.arange(len(tables)) - layout.starts[subgraphs]).tolist(),
-            tables.strings(_NAME),
+            repeat(cache(lambda: layout.split(tuple(tables.buffer.texts(*name_spans))))),
             [names[code] for code in type_codes.tolist()],
             shape_tuples,
             tables.vectors(_SIGNATURE, "i4", _RANK_LIMIT).tuples(),
@@ -108,7 +114,7 @@ def read_tensors(
         same_shape = np.fromiter(map(id, shape_tuples), np.uint64)
         facts = type_codes, same_shape, constant, variable, encoded, readable, sizes
         attach_outlines(tensors, facts, parameters)
-    return tensors
+    return tensors, name_spans[1] + parameters["count"]
 
 
 def attach_external(
