@@ -164,7 +164,7 @@ def test_too_long_a_list_of_members(monkeypatch):
     "pack",
     [
         lambda count: zip_bundle([("m", MODEL[:8])] * count),
-        lambda count: c_array(MODEL[:8]).encode() * count,
+        lambda count: c_array(MODEL[:24]).encode() * count,
     ],
     ids=["zip", "source"],
 )
