@@ -75,6 +75,7 @@ _API = """
 import json, sys, qlint
 options = json.loads(sys.argv[2])
 format = options.pop("format", "text")
+options.setdefault("layers", format == "html")  # as the command does
 qlint.render(qlint.lint(sys.argv[1], **options), format)
 """
 

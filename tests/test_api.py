@@ -1,5 +1,6 @@
 """The Python API."""
 
+import gc
 import subprocess
 import sys
 
@@ -54,3 +55,13 @@ def test_the_keywords_are_the_settings_that_do_not_concern_output():
     assert set(Options.__annotations__) == settings
     with pytest.raises(qlint.UsageError, match="did you mean 'granularity'"):
         qlint.lint(MODEL, granularty="channel")
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert qlint.lint(b"no model", config=False).exit_code == 2
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

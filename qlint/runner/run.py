@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -25,7 +26,18 @@ Executor = Callable[[Sequence[Job]], Iterable[list[ModelReport]]]
 
 
 def in_process(jobs: Sequence[Job]) -> Iterator[list[ModelReport]]:
-    return map(check_file, jobs)
+    return map(_check_without_collecting, jobs)
+
+
+def _check_without_collecting(job: Job) -> list[ModelReport]:
+    """Collections would go through a large model again and again, for a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return check_file(job)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Run:
