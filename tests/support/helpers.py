@@ -52,7 +52,7 @@ def start(*arguments, cwd, prelude="", **streams):
     script = f"{interruptible}\n{prelude}\nfrom qlint.__main__ import main; main()"
     system = {key: os.environ[key] for key in ["SYSTEMROOT"] if key in os.environ}  # for Windows
     return subprocess.Popen(
-        [sys.executable, "-c", script, *map(str, arguments)],
+        [sys.executable, "-P", "-c", script, *map(str, arguments)],
         cwd=cwd,
         env={"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", **system},
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
