@@ -26,6 +26,7 @@ def peers(qlint: Path, options: argparse.Namespace) -> Rows:
         ("72 MB, 270 layers", heavy, (), "edge-lint", edge_lint, "2x"),
         ("the same, per-tensor", models.heavy(False), (), "edge-lint", edge_lint, "2x"),
         ("20,000 convolutions", long, (), "edge-lint", edge_lint, "5x"),
+        ("the same, of many shapes", models.varied(20_000), (), "edge-lint", edge_lint, ""),
         (f"{branching.name}, ethos-u55", branching, ("--target", "ethos-u55"), "Vela", vela, "5x"),
         (f"{small.name}, ethos-u55", small, ("--target", "ethos-u55"), "Vela", vela, "2x"),
         (small.name, small, (), "LiteRT load", litert, ""),

@@ -61,6 +61,19 @@ def chain(layers: int, per_channel: bool = True, seed: int = 0) -> Path:
     return kept(f"chain-{layers}-{'channel' if per_channel else 'tensor'}-{seed}.tflite", write)
 
 
+def varied(layers: int) -> Path:
+    """Few layers are alike: each has a width and a kernel of its own."""
+
+    def write(path: Path) -> None:
+        net = Net((1, 4, 4, 16))
+        for layer in range(layers):
+            width, kernel = int(net.random.integers(1, 65)), int(net.random.integers(1, 3))
+            net.conv(f"net/conv{layer}/Conv2D", width, kernel=kernel)
+        net.save(path)
+
+    return kept(f"varied-{layers}.tflite", write)
+
+
 def heavy(per_channel: bool = True) -> Path:
     """72 MB of weights in 270 layers."""
 

@@ -12,6 +12,7 @@ from qlint.analysis.moments import Moments, has_moments, measure_moments
 from qlint.ir.dtypes import BITS, INTEGER_RANGE, NARROW
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import condition_of
 from qlint.ir.ops import CONVOLUTIONS, Trait
 from qlint.ir.quantization import real_range
 
@@ -154,7 +155,7 @@ class Measures:
         """As in the attention mask of a model that has nothing to hide."""
         if node.opcode not in _SELECTS:
             return False
-        condition = node.operand(0)
+        condition = condition_of(node)
         if (maker := self.graph.producers.get(condition)) and maker.opcode == "BROADCAST_TO":
             condition = maker.input
         extremes = self.extremes(condition, None)

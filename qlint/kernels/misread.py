@@ -8,6 +8,7 @@ import numpy as np
 from qlint.analysis.measures import output_limits
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import axes_of
 from qlint.ir.quantization import parameters
 from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, XNNPACK, Breach, Fact, parameters_of
 from qlint.kernels.outputs import HALF_STEP
@@ -62,7 +63,7 @@ def _bare_filling(node: Node) -> Iterator[Breach]:
 
 
 def _compares_channels(node: Node) -> Iterator[Breach]:
-    source, axis = node.input, node.operand(1)
+    source, axis = node.input, axes_of(node)
     if not _has_one_scale(source) and source.shape and axis.elements == 1 and "int" in axis.dtype:
         axes = axis.values()
         if axes is not None and int(axes[0]) % len(source.shape) == source.quantization.axis:

@@ -5,6 +5,7 @@ from math import log2
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.operands import filling_of
 from qlint.ir.ops import FIXED_OUTPUTS
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.kernels.fact import LITERT, REFUSES, TFLM, WRONG, XNNPACK, Breach, Fact, parameters_of
@@ -109,7 +110,7 @@ def _output_first(node: Node) -> tuple[Tensor, ...]:
 
 
 def _fill_value(node: Node) -> tuple[Tensor, ...]:
-    return node.operand(2), node.output
+    return filling_of(node), node.output
 
 
 def _taken_by_xnnpack(node: Node) -> Sequence[Tensor]:

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import steps_of
 from qlint.ir.ops import CALLEES, NO_ROW
 from qlint.ir.quantization import same_parameters
 
@@ -58,6 +59,6 @@ def left_by_xnnpack(node: Node) -> bool:
     if node.opcode == "SPLIT":
         return not 2 <= len(op.outputs) <= MOST_SPLIT
     if node.opcode == "STRIDED_SLICE":
-        strides = node.operand(3).values()
+        strides = steps_of(node).values()
         return any(map(op.option, RANK_MASKS)) or strides is None or bool((strides != 1).any())
     return node.opcode == "SOFTMAX" and op.option("beta") != 1

@@ -11,6 +11,7 @@ from math import prod
 
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import permutation_of, shape_of
 from qlint.kernels.fact import LITERT, REFUSES, XNNPACK, Breach, Fact
 from qlint.kernels.reach import one_scale_for_xnnpack
 from qlint.support import wording
@@ -28,7 +29,7 @@ def _indices(tensor: Tensor) -> Shape | None:
 
 def _new_shape(node: Node) -> Shape | None:
     """RESHAPE reads its operand only if that is an int32 vector, and otherwise its option."""
-    given = node.operand(1)
+    given = shape_of(node)
     return _indices(given) if len(given.shape) == 1 and given.dtype == "int32" else None
 
 
@@ -105,7 +106,7 @@ def _result(node: Node, shapes: list[Shape]) -> Shape | None:
     if opcode == "RESHAPE":
         return _new_shape(node)
     if opcode == "TRANSPOSE":
-        order = _indices(node.operand(1)) or ()
+        order = _indices(permutation_of(node)) or ()
         return tuple(shape[n] for n in order) if sorted(order) == [*range(len(shape))] else None
     if len(shape) != 4:
         return None

@@ -109,7 +109,13 @@ def softmax_sum_overflow(visit: Visit) -> Iterator[Problem]:
     return map(problem_of, visit.faults(limits.ROW_SUM))
 
 
-@rule("QL324", "error", "{n} DIV {operator divides|operators divide} by zero", circle=False)
+@rule(
+    "QL324",
+    "error",
+    "{n} DIV {operator divides|operators divide} by zero",
+    circle=False,
+    unprovable=True,
+)
 def zero_divisor(visit: Visit) -> Iterator[Problem]:
     """A constant divisor of an integer DIV is stored as its zero point.
 

@@ -79,6 +79,7 @@ _ALL_PLAIN = Cause(
     "{n} integer {tensor has|tensors have} no scale, though a kernel computes with it",
     withholds="layers",
     obscures="what is computed from those scales",
+    unprovable=True,
     causes="plain",
 )
 def missing_parameters(visit: Visit) -> Iterator[Problem]:
@@ -247,6 +248,7 @@ def no_kernel(visit: Visit) -> Iterator[Problem]:
     "{n} {operator has|operators have} parameters that {its kernel misreads|their kernels misread}",
     withholds="layers",
     circle=False,
+    unprovable=True,  # the kernel reads stray memory, so no two runs need agree
 )
 def misread_parameters(visit: Visit) -> Iterator[Problem]:
     """A kernel takes quantized operands, but ignores or misreads some of their parameters.

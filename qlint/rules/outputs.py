@@ -176,6 +176,7 @@ def _steps_apart(one: Tensor, other: Tensor, visit: Visit) -> float:
     "error",
     "{n} {operator uses|operators use} a variable with other parameters than it is written with",
     withholds="layers",
+    unprovable=True,
 )
 def variable_mismatch(visit: Visit) -> Iterator[Problem]:
     """A resource variable is read or written with different quantization parameters.

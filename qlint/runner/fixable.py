@@ -7,10 +7,9 @@ from qlint.ir.graph import Graph
 from qlint.kernels.loading import LITERT_CUSTOM
 from qlint.rules.framework.rule import Problem, Rule
 
-# With one of these families or rules, most models do not run, or have no float twin. The kernel
-# table knows of the other refusals.
-_FATAL = {"structure", "parameters", "missing-parameters", "variable-mismatch", "zero-divisor"}
-_FATAL.add("misread-parameters")  # the kernel reads stray memory, so no two runs need agree
+# With an error of these, most models do not run, or have no float twin. The kernel table knows of
+# the other refusals.
+_FATAL_FAMILIES = "structure", "parameters"
 
 
 def can_be_proved(graph: Graph, policy: Policy, lasting: Sequence[tuple[Rule, Problem]]) -> bool:
@@ -19,7 +18,7 @@ def can_be_proved(graph: Graph, policy: Policy, lasting: Sequence[tuple[Rule, Pr
         return True
     if any(node.op.custom_code not in LITERT_CUSTOM for node in graph.select("CUSTOM")):
         return False
-    if any(rule.family in _FATAL or rule.name in _FATAL for rule, _ in lasting):
+    if any(rule.family in _FATAL_FAMILIES or rule.unprovable for rule, _ in lasting):
         return False
     if not lasting:
         return True

@@ -5,6 +5,7 @@ from math import prod
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.operands import axes_of, paddings_of, steps_of
 from qlint.kernels.releases import PLACES, RELEASES, versions
 from qlint.support import wording
 from qlint.targets.framework import operands, remedies
@@ -24,14 +25,7 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import dilations
-from qlint.targets.framework.operands import (
-    Tensors,
-    axes_of,
-    data_and_outputs,
-    indices,
-    paddings_of,
-    steps_of,
-)
+from qlint.targets.framework.operands import Tensors, data_and_outputs, indices
 from qlint.targets.framework.remedies import Remedy
 from qlint.targets.framework.sizing import SIZED_BY
 from qlint.targets.framework.table import ConstraintTable, by_operator

@@ -88,6 +88,7 @@ class Rule:
     guards: bool = False  # it says that a demand could not be judged, so `select` keeps it on
     by_value: bool = False  # for a baseline, another value found is another fault
     as_whole: bool = False  # for a baseline, the fault is the model's, whichever sites show it
+    unprovable: bool = False  # while its error lasts, `--fix` cannot prove another repair
     causes: str = ""  # the keys of its causes, for `--explain`; OPERATOR stands for operator types
 
     def __call__(self, check: RuleFunction) -> RuleFunction:

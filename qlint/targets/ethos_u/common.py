@@ -6,6 +6,7 @@ from math import prod
 from qlint.analysis.measures import channel_sums
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import axes_of, steps_of
 from qlint.ir.ops import LSTM_WEIGHTS, SEQUENCE_LSTM
 from qlint.ir.quantization import scale_and_zero_point
 from qlint.support import wording
@@ -38,7 +39,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import Tensors, at, axes_of, has_parameters, indices, steps_of
+from qlint.targets.framework.operands import Tensors, at, has_parameters, indices
 from qlint.targets.framework.table import ConstraintTable
 
 _OPERATORS = (

@@ -7,6 +7,7 @@ from math import isfinite, prod
 from qlint.ir.dtypes import FLOATS
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import handle_of
 from qlint.ir.ops import LSTM_BIASES, LSTM_CELL_STATE, LSTM_WEIGHTS, SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.ethos_u import common, reading, validation
@@ -33,7 +34,7 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import strides
-from qlint.targets.framework.operands import at, handle_of, has_parameters
+from qlint.targets.framework.operands import at, has_parameters
 from qlint.targets.framework.table import ConstraintTable, names
 from qlint.targets.framework.target import Effect, Placement
 

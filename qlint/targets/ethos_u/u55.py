@@ -4,6 +4,7 @@ from collections.abc import Collection
 from math import inf, prod
 
 from qlint.ir.graph import Node
+from qlint.ir.operands import axes_of, permutation_of
 from qlint.support import wording
 from qlint.targets.ethos_u import common, reading
 from qlint.targets.ethos_u.reading import LAYERS, POOLS, UP_TO_16_BIT, extents, nhwc
@@ -18,7 +19,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.geometry import dilations, strides
-from qlint.targets.framework.operands import axes_of, indices, permutation_of
+from qlint.targets.framework.operands import indices
 from qlint.targets.framework.table import ConstraintTable, by_operator
 
 _STRIDE = 3

@@ -6,6 +6,7 @@ import numpy as np
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import axes_of, paddings_of, permutation_of
 from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.ethos_u import reading
@@ -13,7 +14,7 @@ from qlint.targets.ethos_u.reading import ARITHMETIC, EXTREMES, RESHAPES, WIDE, 
 from qlint.targets.framework import operands
 from qlint.targets.framework.constraints import EachTensor, check, holds, one_of, typed
 from qlint.targets.framework.geometry import Shape, broadcast
-from qlint.targets.framework.operands import at, axes_of, indices, paddings_of, permutation_of
+from qlint.targets.framework.operands import at, indices
 from qlint.targets.framework.table import ConstraintTable
 
 _UNARY = ("ABS", "ELU", "EXP", "GELU", "LEAKY_RELU", "RSQRT")

@@ -46,27 +46,6 @@ def values(node: Node) -> Sequence[Tensor]:
     return *node.operands("data", "weights", "kernel"), *node.op.outputs
 
 
-def axes_of(node: Node) -> Tensor:
-    """The axis or axes that it reduces, splits, reverses or adds."""
-    return node.operand({"SPLIT": 0, "SPLIT_V": 2}.get(node.opcode, 1))
-
-
-def paddings_of(node: Node) -> Tensor:
-    return node.operand(2 if node.opcode == "SPACE_TO_BATCH_ND" else 1)
-
-
-def permutation_of(transpose: Node) -> Tensor:
-    return transpose.operand(1)
-
-
-def steps_of(strided_slice: Node) -> Tensor:
-    return strided_slice.operand(3)
-
-
-def handle_of(access: Node) -> Tensor:
-    return access.operand(0)
-
-
 def if_input(dtypes: Collection[str], tensors: Tensors = first_input) -> Tensors:
     """Picks nothing for another input type, which usually has a reason of its own."""
     known_types(dtypes)

@@ -5,6 +5,7 @@ from math import prod
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.operands import steps_of
 from qlint.kernels.fact import COMPARISONS
 from qlint.support import wording
 from qlint.targets.framework import delegates, operands
@@ -22,7 +23,7 @@ from qlint.targets.framework.constraints import (
     within,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import at, first_input, indices, steps_of
+from qlint.targets.framework.operands import at, first_input, indices
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.gpu.dynamic import folded
 

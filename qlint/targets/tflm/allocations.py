@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 from qlint.ir.dtypes import BITS
 from qlint.ir.graph import Graph, Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import axes_of, handle_of
 from qlint.ir.ops import LSTM_CELL_STATE, SEQUENCE_LSTM, TFLM_DECODE
 from qlint.kernels.fact import subject
-from qlint.targets.framework.operands import axes_of, handle_of
 from qlint.targets.framework.table import Opcodes, names
 
 _Value = TypeVar("_Value")

@@ -2,6 +2,7 @@
 
 from qlint.ir.graph import Node
 from qlint.ir.model import Tensor
+from qlint.ir.operands import paddings_of
 from qlint.ir.ops import SEQUENCE_LSTM
 from qlint.support import wording
 from qlint.targets.framework import operands
@@ -16,7 +17,7 @@ from qlint.targets.framework.constraints import (
     typed,
 )
 from qlint.targets.framework.context import Context
-from qlint.targets.framework.operands import Tensors, indices, paddings_of
+from qlint.targets.framework.operands import Tensors, indices
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.kernels import is_hybrid
 from qlint.targets.tflm.reading import for_input

@@ -13,6 +13,7 @@ import numpy as np
 
 from qlint.ir.graph import Node
 from qlint.ir.model import ABSENT, Tensor
+from qlint.ir.operands import axes_of, paddings_of, permutation_of, steps_of
 from qlint.ir.ops import (
     LSTM_BIASES,
     LSTM_CELL_STATE,
@@ -39,16 +40,7 @@ from qlint.targets.framework.constraints import (
 )
 from qlint.targets.framework.context import Context
 from qlint.targets.framework.geometry import Shape, broadcast
-from qlint.targets.framework.operands import (
-    Tensors,
-    at,
-    axes_of,
-    indices,
-    known_indices,
-    paddings_of,
-    permutation_of,
-    steps_of,
-)
+from qlint.targets.framework.operands import Tensors, at, indices, known_indices
 from qlint.targets.framework.table import ConstraintTable
 from qlint.targets.tflm.reading import CONVOLUTIONS, for_input, stored_bits
 
